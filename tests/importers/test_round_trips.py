@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import sqlite3
 from pathlib import Path
@@ -155,3 +156,17 @@ def test_exported_labels_import_again(traces):
     replay.export("labels", "labels.csv", store="a.db")
     assert replay.import_("labels.csv", store="b.db").labels == 1
     assert replay.show(1, store="b.db").labels[0].mode == "wrong tool"
+
+
+@pytest.mark.parametrize("ending", ["", "-wal", "-shm", ".lock"])
+def test_an_export_never_takes_the_place_of_part_of_a_store(traces, project, ending):
+    replay.import_(traces.folder / "atif.json")
+    with pytest.raises(replay.InputError, match="a database, or part of one"):
+        replay.export("otel", f"{project.store}{ending}")
+
+
+def test_an_export_never_takes_the_place_of_a_pipe(traces):
+    replay.import_(traces.folder / "atif.json")
+    os.mkfifo("pipe")
+    with pytest.raises(replay.InputError, match="not an ordinary file"):
+        replay.export("otel", "pipe")

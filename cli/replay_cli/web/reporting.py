@@ -1,14 +1,14 @@
 """`report`: one HTML file that needs no server, no network and no script."""
 
 import os
-import tempfile
 import time
 from pathlib import Path
 
 from msgspec import Struct
 
 import replay
-from replay import InputError, StoreError
+from replay import InputError
+from replay.exports.targets import replacing, start_of
 from replay.inputs.text import File
 from replay.inspection.listing import select
 from replay.judging.estimators import agents_of
@@ -24,6 +24,7 @@ from replay_store.store import Store
 
 MOST_EXPERIMENTS = 30
 """In the report of a whole store."""
+_DOCTYPE = b"<!doctype html>"
 
 
 class ReportResult(Struct, frozen=True, kw_only=True):
@@ -45,8 +46,9 @@ def report(
     """Write the report of one `cluster`, of one `experiment` such as a swap, or else of the whole store."""
     if cluster is not None and experiment is not None:
         raise InputError("A report is of one thing. Give --cluster or --swap, not both.")
-    with Store(store) as opened:
-        target = _target(out, opened.path)
+    with Store(store) as opened, replacing(out) as draft:
+        if draft.suffix.lower() not in (".html", ".htm") and start_of(Path(out)).lower() not in (b"", _DOCTYPE):
+            raise InputError(f"{out} is not a web page, and is not overwritten. Name a new file, as in report.html.")
         limits: list[str] = []
         about = opened.path.name
         if experiment is not None:
@@ -58,10 +60,8 @@ def report(
         else:
             title = "Which agent should change?"
             about, told, limits = _of_store(opened, source)
-    page = document(
-        title, f"{about} · written {experiments.when(time.time())} by replay", told, limits, assets.stylesheet()
-    )
-    _write(page, target, out)
+        subtitle = f"{about} · written {experiments.when(time.time())} by replay"
+        draft.write_text(document(title, subtitle, told, limits, assets.stylesheet()), encoding="utf-8")
     return ReportResult(
         out=os.fspath(out),
         title=title,
@@ -94,31 +94,3 @@ def _of_store(store: Store, source: Sources | None) -> tuple[str, list[Account],
         limits.append(f"Left out, since they have no result: experiments {listing(unfinished)}.")
     systems = listing(sorted({run.system for run in runs}), 4) or store.path.name
     return f"{systems}: {count(len(runs), 'run')}, {sum(run.failed for run in runs):,} failed", told, limits
-
-
-def _target(out: File, store: Path) -> Path:
-    target = Path(out).resolve()
-    if not target.parent.is_dir() or target.is_dir():
-        raise InputError(f"Cannot write {out}: name a file in a folder that exists.")
-    if str(target) in (f"{store}{ending}" for ending in ("", "-wal", "-shm", ".lock")):
-        raise InputError(f"{out} is the store, or part of it, and is not overwritten. Name a new file.")
-    if target.is_file() and target.suffix.lower() not in (".html", ".htm"):
-        with target.open("rb") as existing:
-            if existing.read(15).lower() not in (b"", b"<!doctype html>"):
-                raise InputError(
-                    f"{out} is not a web page, and is not overwritten. Name a new file, as in report.html."
-                )
-    if target.exists() and not target.is_file():
-        raise InputError(f"{out} is not an ordinary file. Name one, as in report.html.")
-    return target
-
-
-def _write(page: str, target: Path, out: File) -> None:
-    """Whole or not at all."""
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".report-") as folder:
-            draft = Path(folder, target.name)
-            draft.write_text(page, encoding="utf-8")
-            os.replace(draft, target)
-    except OSError as error:
-        raise StoreError(f"Could not write {out}: {error.strerror}.") from None
