@@ -11,34 +11,40 @@ from typing import Any
 from msgspec.structs import replace
 
 from replay.importers.fields import fingerprint
+from replay.importers.outcomes import grades_of
+from replay.importers.secrets import Disowner
 from replay.importers.traces import Malformed
 from replay.suites.reruns import FROM_RUN
 from replay.world.transfer import copy_world
 from replay.world.worlds import NOTE as WORLD
-from replay_store.codec.encode import from_tree
+from replay_store.codec.encode import digest_of, from_tree
 from replay_store.codec.plain import plain
-from replay_store.records import Grade, Label, Ref, Run, Step
+from replay_store.records import Label, Ref, Run, Step
 from replay_store.store import Store
-from replay_store.tables import TABLES
 
 _RUN_FIELDS = ("run", "from")
 """The fields in which a note names a run."""
 
 
 def identity(store: Store, run: Run) -> str:
-    """The same for a run and for its copies."""
-    steps = [(step.name, step.digest, step.started_at) for step in store.steps(run.id)]
-    return fingerprint([run.system, run.task, run.repeat, run.started_at, store.plain(run.input), steps])
+    """The same for a run and for its copies, whose marks of secrets and digests may differ."""
+    steps = [(step.name, step.started_at) for step in store.steps(run.id)]
+    given = plain(Disowner().value(store.tree(run.input)))
+    return fingerprint([run.system, run.task, run.repeat, run.started_at, given, steps])
 
 
 class Copier:
-    def __init__(self, source: Store, target: Store) -> None:
+    def __init__(self, source: Store, target: Store, *, foreign: bool = False) -> None:
+        """The secrets that a `foreign` source names are someone else's."""
         self.source, self.target = source, target
+        self.disowner = Disowner() if foreign else None
+        """That of the run last copied."""
         self.numbers: dict[Any, int] = {}
         """Each run's number in the target, by its number in the source."""
 
     def copy_run(self, run: Run, origin: dict[str, Any]) -> int:
         """The copy is marked as foreign, so that the code it names is never run unasked. Gives its steps' count."""
+        self.disowner = self.disowner and Disowner()
         extra = {key: value for key, value in run.setup.extra.items() if key != FROM_RUN} | {"foreign": origin}
         if type(link := run.setup.extra.get(FROM_RUN)) is int and link in self.numbers:
             extra[FROM_RUN] = self.numbers[link]
@@ -51,7 +57,7 @@ class Copier:
             experiment=None,
             slot=None,
             process=None,
-            setup=replace(run.setup, directory=".", extra=extra),
+            setup=replace(run.setup, directory=".", settings=self._safe(run.setup.settings), extra=extra),
         )
         number = self.numbers[run.id] = self.target.append(copy)
         return self.copy_record(run, number)
@@ -60,34 +66,40 @@ class Copier:
         """All that a run did, for one that the target has begun as `number`. Gives its steps' count."""
         steps = self.source.steps(run.id)
         _check(run, steps)
+        change = self.disowner.part if self.disowner else bytes
+        states = copy_world(self.source, self.target, run.id, number, change)
         for step in steps:
-            self._copy_step(number, step)
+            self._copy_step(number, step, states)
         if end := run.end:
             details = replace(end.details, kept=None)
             self.target.append(replace(end, run=number, output=self._optional(end.output), details=details))
-        copy_world(self.source, self.target, run.id, number)
         for note in self.source.notes(run=run.id):
             if note.kind != WORLD:
                 body = self.source.tree(note.body)
                 if isinstance(body, dict):
                     body |= {key: self.numbers.get(body[key]) for key in _RUN_FIELDS if type(body.get(key)) is int}
                     body.pop("experiment", None)
-                self.target.append(replace(note, id=0, run=number, body=self._keep(body)))
+                self.target.append(replace(note, id=0, run=number, body=self._keep(self._safe(body))))
         return len(steps)
 
-    def _copy_step(self, run: int, step: Step) -> None:
-        self.target.append(replace(step, run=run, input=self._value(step.input)))
+    def _copy_step(self, run: int, step: Step, states: dict[str, str]) -> None:
+        recorded = self.source.tree(step.input)
+        given = self.disowner.arguments(recorded) if self.disowner else recorded
+        digest = step.digest if given == recorded else digest_of(given)
+        self.target.append(replace(step, run=run, digest=digest, input=self._keep(given)))
         if end := step.end:
-            edits, exchange = self._optional(end.closing.edits), self._optional(end.closing.exchange)
-            self.target.append(
-                replace(
-                    end,
-                    run=run,
-                    output=self._optional(end.output),
-                    exception=self._optional(end.exception),
-                    closing=replace(end.closing, edits=edits, exchange=exchange),
-                )
+            closing = replace(
+                end.closing,
+                used=self._safe(end.closing.used),
+                edits=self._optional(end.closing.edits),
+                exchange=self._optional(end.closing.exchange),
+                world={
+                    name: replace(touch, before=states[touch.before], after=touch.after and states[touch.after])
+                    for name, touch in end.closing.world.items()
+                },
             )
+            output, exception = self._optional(end.output), self._optional(end.exception)
+            self.target.append(replace(end, run=run, output=output, exception=exception, closing=closing))
 
     def copy_opinions(self, run: int) -> int:
         """Add the labels and grades that are newer than the target's own. Gives the count of labels."""
@@ -99,8 +111,8 @@ class Copier:
                 raise Malformed(f"a label names step {label.step}, which the run does not have")
             _check_times([label.created_at])
             self.target.append(self._label(label, number))
-        graded = max((grade.created_at for grade in _grades(self.target, number)), default=-math.inf)
-        for grade in _grades(self.source, run):
+        graded = max((grade.created_at for grade in grades_of(self.target, number)), default=-math.inf)
+        for grade in grades_of(self.source, run):
             if grade.created_at > graded:
                 self.target.append(replace(grade, id=0, run=number))
         return len(labels)
@@ -113,17 +125,14 @@ class Copier:
         return None if ref is None else self._value(ref)
 
     def _value(self, ref: Ref) -> Ref:
-        return self._keep(self.source.tree(ref))
+        return self._keep(self._safe(self.source.tree(ref)))
+
+    def _safe(self, tree: Any) -> Any:
+        return self.disowner.value(tree) if self.disowner else tree
 
     def _keep(self, tree: Any) -> Ref:
         plain(tree)  # What cannot be shown is refused now.
         return self.target.put(from_tree(tree, complete=True))
-
-
-def _grades(store: Store, run: int) -> list[Grade]:
-    table = TABLES[Grade]
-    rows = store.database.rows(f"SELECT {table.select('g')} FROM grades g WHERE run = ? ORDER BY id", [run])
-    return [table.record(row) for row in rows]
 
 
 def _check(run: Run, steps: list[Step]) -> None:

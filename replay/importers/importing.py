@@ -20,7 +20,7 @@ from replay.importers import labels, stores, writing
 from replay.importers.documents import documents_of
 from replay.importers.formats import NAMES, TRACES, agentrx
 from replay.importers.mapping import outline_of
-from replay.importers.outcomes import Grading
+from replay.importers.outcomes import Grading, Outcome
 from replay.importers.results import FileReport, ImportResult, Tally
 from replay.importers.sources import SUFFIXES, Source, sources_of
 from replay.importers.spool import Spool
@@ -79,6 +79,7 @@ class _Import:
         self.sources, self.progress = sources, progress
         self.reports = {source.file: FileReport(file=source.file) for source in sources}
         self.warnings: list[str] = []
+        self.restated: dict[int, Outcome] = {}
         self.spool = stack.enter_context(closing(Spool()))
         self._path, self._stack = store, stack
         self._megabytes = (sum(source.size for source in sources) >> 20) + 1
@@ -119,6 +120,7 @@ class _Import:
         fields = {name: getattr(tally, name) for name in ("runs", "known", "steps", "labels")}
         self._report(file, **fields, left_out=dict(+tally.left_out))
         self.warnings += tally.warnings
+        self.restated |= tally.restated
 
     # Reading
 
@@ -172,11 +174,14 @@ class _Import:
         tally = tallies[place.file]
         outline = outline_of(TRACES[format].assemble(pieces), time.time())
         trace = outline.trace
-        if not outline.steps and not trace.exact and trace.input is None:
-            tally.left_out.update(outline.left_out or ["traces with no agent, model or tool call"])
-            return
+        bare = not outline.steps and not trace.exact and trace.input is None  # Such as a table of scores alone.
         if (run := writing.run_holding(self.store, outline)) is not None:
             tally.known.append(run)
+            if trace.passed is not None or trace.metrics:
+                tally.restated[run] = Outcome(trace.passed, trace.metrics)
+        elif bare:
+            tally.left_out.update(outline.left_out or ["traces with no agent, model or tool call"])
+            return
         else:
             earlier = writing.runs_named(self.store, trace.id)
             run = writing.write_run(self.store, outline, format, place)
@@ -200,7 +205,7 @@ class _Import:
         new = sorted(run for report in reports for run in report.runs)
         known = sorted({run for report in reports for run in report.known}.difference(new))
         if new or known:
-            self.warnings += grading.apply(self.store, new + known)
+            self.warnings += grading.apply(self.store, new + known, self.restated)
         runs = [summary_of(self.store.run(run)) for run in new]
         added = sum(report.labels for report in reports)
         return ImportResult(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
+from replay.importers.outcomes import Outcome
 from replay.inspection.listing import RunSummary
 from replay.wording import Suggestion
 
@@ -47,6 +48,7 @@ class Tally:
 
     runs: list[int] = field(default_factory=list)
     known: list[int] = field(default_factory=list)
+    restated: dict[int, Outcome] = field(default_factory=dict)
     steps: int = 0
     labels: int = 0
     left_out: Counter[str] = field(default_factory=Counter)

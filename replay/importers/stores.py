@@ -16,6 +16,7 @@ from replay.importers.copying import Copier, identity
 from replay.importers.documents import expansion_limit, too_large
 from replay.importers.results import Tally
 from replay.importers.traces import BadFile, Place, UnknownFormat, reading
+from replay.wording import listing
 from replay_store.database import APPLICATION_ID
 from replay_store.errors import ReplayError, StoreError
 from replay_store.records import Run
@@ -43,7 +44,8 @@ def add_runs(store: Store, file: str) -> Tally:
     for run in store.runs():
         own[run.started_at].append(run)
     with _opened(file, store) as source, store.transaction():
-        copier = Copier(source, store)
+        copier = Copier(source, store, foreign=True)
+        asking = []
         for run in source.runs():
             with reading(place.then(f"run {run.id}")):
                 if (known := _known(store, source, run, own[run.started_at])) is not None:
@@ -52,7 +54,13 @@ def add_runs(store: Store, file: str) -> Tally:
                 else:
                     tally.steps += copier.copy_run(run, {"file": os.path.basename(file), "run": run.id})
                     tally.runs.append(copier.numbers[run.id])
+                    asking += tally.runs[-1:] if copier.disowner and copier.disowner.names else []
                 tally.labels += copier.copy_opinions(run.id)
+        if asking:
+            tally.warnings.append(
+                f"Run {listing(asking)} named secrets of the machine that made it. A replay gets the text "
+                "<theirs:NAME> in their place, and never your own."
+            )
         tally.left_out["results of experiments, which name runs by their old numbers"] = sum(
             experiment.kind != "record" for experiment in source.experiments()
         )

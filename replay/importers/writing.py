@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from replay.importers.mapping import Outline, Placed
+from replay.importers.secrets import disowned
 from replay.importers.traces import TOO_DEEP, BadFile, Mark, Place
 from replay_store.codec.encode import Encoded, encode, encode_arguments, from_tree
 from replay_store.records import Label, Note, Opening, Run, RunDetails, RunEnd, Setup, Step, StepEnd
@@ -123,7 +124,7 @@ def _input(value: Any, place: Place, *, exact: bool) -> Encoded:
 def _whole(value: Encoded, place: Place) -> Encoded:
     if value.unstorable:
         raise BadFile(place, TOO_DEEP)
-    return value
+    return disowned(value)
 
 
 def write_mark(store: Store, run: int, mark: Mark) -> bool | None:

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from replay.engine.matching import StepTree
 from replay.engine.provenance import now
+from replay.importers.secrets import disowned_label
 from replay.inputs.tables import Row, heading, read_rows
 from replay.inputs.text import File, encoding_of, parse_json
 from replay.inspection.views import step_of
@@ -124,7 +125,7 @@ def import_labels(store: Store, path: File) -> LabelImport:
             elif history and label.created_at < history[-1].created_at - 0.002:
                 left_out["labels that their author has since changed"] += 1
             else:
-                store.append(label)
+                store.append(disowned_label(store, label))
                 added += 1
     return LabelImport(added, known, dict(left_out))
 

@@ -10,6 +10,7 @@ import pytest
 import zstandard
 
 import replay
+from replay.labels.annotating import give_grade
 from replay_store.store import Store
 
 QUESTION, ANSWER = "Is the café open?", "I could not find out."
@@ -226,3 +227,34 @@ def test_a_langfuse_trace_without_observations_is_one_step_and_no_duplicate_of_t
     assert "export them too" in str(result.files[0].left_out)
     replay.import_(traces.folder / "langfuse.json")
     assert replay.import_("traces.json").known == [1]
+
+
+def rescored(traces, value):
+    log = traces.load("inspect.json")
+    log["samples"][0]["scores"] = {"match": {"value": value}}
+    return traces.save(log, f"scored-{value}.json")
+
+
+def test_a_log_that_was_scored_again_grades_its_runs_again_unless_a_person_has(traces):
+    assert replay.import_(rescored(traces, "I")).runs[0].passed is False
+    for value in "CI":
+        result = replay.import_(rescored(traces, value))
+        assert (result.runs, replay.show(1).passed) == ([], value == "C")
+        assert "Graded anew" in result.warnings[0]
+    with Store(mode="write") as store:
+        give_grade(store, 1, True, "first")
+    assert "A person's grade stands" in replay.import_(rescored(traces, "I"), passed_if="match>0").warnings[0]
+    assert replay.show(1).passed is True
+
+
+def test_two_logs_that_disagree_on_a_sample_leave_it_ungraded(traces):
+    assert replay.import_(rescored(traces, "C"), rescored(traces, "I")).runs[0].passed is None
+    replay.import_("scored-C.json")
+    assert replay.show(1).passed is True
+
+
+def test_scores_that_are_exported_later_grade_the_runs_that_the_store_has(traces):
+    replay.import_(traces.folder / "langfuse_rows.jsonl")
+    score = {"id": "s", "trace_id": "t1", "name": "helpful", "data_type": "NUMERIC", "value": 0.9}
+    assert replay.import_(traces.save([score], "scores.jsonl"), passed_if="helpful>0.5").warnings == []
+    assert replay.show(1).passed is True

@@ -59,7 +59,9 @@ def split(documents: Iterable[Document]) -> Iterator[Piece]:
 
 
 def assemble(pieces: list[Piece]) -> Trace:
-    name, place, (header, sample), _ = pieces[0]
+    # `inspect score` writes a second log of the same samples, and a retry copies those that were done.
+    scored = [piece for piece in pieces if piece.body[1].get("scores")]
+    name, place, (header, sample), _ = (scored or pieces)[-1]
     sample = _resolved(sample, as_object(sample.pop("attachments", None), "`attachments`"))
     pool = sample.get("message_pool") or dig(sample, "events_data", "messages")
     events = _Events(place, as_list(pool, "the message pool"))
@@ -70,6 +72,10 @@ def assemble(pieces: list[Piece]) -> Trace:
     error = text(first(sample.get("error"), "message") or sample.get("error"))
     cancelled = error is not None and error.startswith("CancelledError")
     metrics, passed = _scores(sample, header)
+    if len({_scores(each, heading)[1] for heading, each in (piece.body for piece in scored)}) > 1:
+        passed = None
+        events.left_out["outcomes on which two logs of a sample disagree: import the right one again, alone"] = 1
+    events.left_out["samples that were given twice, kept once"] = len(pieces) - 1
     given = messages.messages_of(sample.get("input"))
     return Trace(
         id=name,
