@@ -36,11 +36,11 @@ if TYPE_CHECKING:
     from replay.replays.verifying import NotReproduced as NotReproduced
     from replay.replays.verifying import verify as verify
     from replay.starter.writing import demo as demo
-    from replay.structure.ablation import ablate as ablate
-    from replay.structure.attribution import shapley as shapley
-    from replay.structure.checks import check as check
-    from replay.structure.ladders import compare as compare
-    from replay.structure.planning import power as power
+    from replay.structure.questions.ablate import ablate as ablate
+    from replay.structure.questions.check import check as check
+    from replay.structure.questions.compare import compare as compare
+    from replay.structure.questions.power import power as power
+    from replay.structure.questions.shapley import shapley as shapley
     from replay.suites.recorder import record as record
     from replay.swaps.command import swap as swap
     from replay.traffic.endpoints import model_endpoint as model_endpoint
@@ -55,15 +55,15 @@ _LAZY = {
     "NotReproduced": "replays.verifying",
     "Resource": "world.resources",
     "Sqlite": "world.databases",
-    "ablate": "structure.ablation",
+    "ablate": "structure.questions.ablate",
     "agents": "judging.estimators",
     "annotate": "labels.annotating",
     "batch": "causes.batches",
     "blame": "causes.blaming",
     "calibrate": "judging.calibration",
-    "check": "structure.checks",
+    "check": "structure.questions.check",
     "clusters": "labels.clustering",
-    "compare": "structure.ladders",
+    "compare": "structure.questions.compare",
     "demo": "starter.writing",
     "diff": "inspection.diffs",
     "doctor": "inspection.health",
@@ -75,13 +75,13 @@ _LAZY = {
     "instrument": "adapters.instrumenting",
     "judge": "judging.judges",
     "model_endpoint": "traffic.endpoints",
-    "power": "structure.planning",
+    "power": "structure.questions.power",
     "recheck": "causes.rechecking",
     "record": "suites.recorder",
     "recording": "capture.application",
     "resume": "replays.resuming",
     "runs": "inspection.listing",
-    "shapley": "structure.attribution",
+    "shapley": "structure.questions.shapley",
     "show": "inspection.views",
     "swap": "swaps.command",
     "verify": "replays.verifying",

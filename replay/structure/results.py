@@ -8,10 +8,10 @@ from typing import Literal
 from msgspec import Struct
 
 from replay.execution.budget import Cost
+from replay.stats.differences import Interval as Interval
 from replay.stats.power import Noise
 from replay.wording import Suggestion
 
-Interval = tuple[float, float]
 Verdict = Literal["helps", "hurts", "inconclusive"]
 Reading = Literal["independent", "redundant", "complementary", "inconclusive"]
 Split = Literal["dev", "held-out"]

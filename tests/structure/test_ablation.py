@@ -166,7 +166,7 @@ def test_errors_and_time_outs_count_as_failures_and_are_shown(project):
 
 
 def test_an_outage_is_void_and_tried_again_and_one_that_lasts_gives_no_answer_until_continued(project, monkeypatch):
-    monkeypatch.setattr("replay.structure.bench.RETRY_PAUSES", (0, 0))
+    monkeypatch.setattr("replay.structure.running.grid.RETRY_PAUSES", (0, 0))
     project.team(REVIEWED)
     project.edit(
         "note(prompt)\n", 'note(prompt)\n    if len(open("notes.txt").readlines()) <= 4: raise ConnectionError\n'
@@ -179,7 +179,7 @@ def test_an_outage_is_void_and_tried_again_and_one_that_lasts_gives_no_answer_un
 
 
 def test_a_task_lost_to_outages_cannot_turn_a_verdict(project, monkeypatch):
-    monkeypatch.setattr("replay.structure.bench.RETRY_PAUSES", ())
+    monkeypatch.setattr("replay.structure.running.grid.RETRY_PAUSES", ())
     project.team("""
         @replay.system(check=check, deterministic=True)
         def solve(question):

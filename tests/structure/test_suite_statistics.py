@@ -10,10 +10,10 @@ from scipy import stats
 from benchmarks import intervals
 from replay.stats.differences import for_new_tasks, for_this_suite, unit_values
 from replay.stats.power import Noise, detectable, noise_of, units_needed
-from replay.stats.reliability import flakiness, pass_hat_k
+from replay.stats.proportions import flakiness, pass_hat_k
 from replay.stats.shapley import Sample, draw, exact, fit
 from replay.stats.student import t_quantile
-from replay.structure.splits import assign
+from replay.structure.preparing.splits import assign
 from replay_cli.plots import interval_plots
 
 

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import replay
-from replay.structure.planning import PowerResult, Size
+from replay.structure.questions.power import PowerResult, Size
 from replay_cli import progress, screen, suites
 
 _SOURCES = {"pilot": "a pilot", "experiment": "a stored ablation", "recorded": "the recorded runs"}

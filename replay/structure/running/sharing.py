@@ -16,8 +16,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from replay.engine.plans import Plan
-from replay.structure.configurations import Configuration
-from replay.structure.observations import Observation
+from replay.structure.preparing.configurations import Configuration
+from replay.structure.running.observations import Observation
 from replay_store.records import Step
 
 Parents = dict[Configuration, Configuration | None]

@@ -12,14 +12,14 @@ from replay.inputs.ladders import Ladder, LadderSource, read_ladder
 from replay.inputs.tasks import Tasks
 from replay.inputs.text import File
 from replay.stats.differences import task_means
-from replay.stats.reliability import flakiness, pass_hat_k
-from replay.structure import gates, refusals
-from replay.structure.configurations import Configuration
-from replay.structure.findings import Findings, worded
-from replay.structure.observations import Observation
+from replay.stats.proportions import flakiness, pass_hat_k
+from replay.structure.preparing.configurations import Configuration
+from replay.structure.questions import compare_gate
 from replay.structure.results import Cell, CompareResult, RungResult
-from replay.structure.scores import tidy
-from replay.structure.studies import Options, Study, study_of
+from replay.structure.running.observations import Observation
+from replay.structure.scoring.inference import tidy
+from replay.structure.scoring.measurements import Measurements
+from replay.structure.study import Options, Study, study_of
 from replay.wording import Suggestion, listing
 from replay_store.errors import InputError
 
@@ -48,11 +48,13 @@ def compare(
         raise InputError(f"--k must be from 1 to the number of --repeats, not {k}.")
     if not tolerance >= 0:
         raise InputError(f"--tolerance must be 0 or more, not {tolerance}.")
-    earlier = None if baseline is None else gates.read_baseline(baseline)
+    earlier = None if baseline is None else compare_gate.read_baseline(baseline)
     with study_of(system, tasks, options) as study:
         design = _design(study, steps)
         if earlier is not None:
-            gates.require_comparable(earlier, steps, study.tasks_version, study.code.description.setup.check_digest)
+            compare_gate.require_comparable(
+                earlier, steps, study.tasks_version, study.code.description.setup.check_digest
+            )
         result = CompareResult(
             question="What does each rung gain and cost, against the one before?", tasks_version=study.tasks_version
         )
@@ -61,35 +63,27 @@ def compare(
         rungs = [{"name": rung.name, "off": sorted(rung.off), "config": rung.config} for rung in steps.rungs]
         study.begin("compare", result.question, {"rungs": rungs, "metrics": steps.metrics})
         study.measure(lambda: design)
-        found = study.findings(design)
-        _require_read(study, design)
+        found = study.measurements(design)
+        study.require_read(frozenset[str]().union(*(each.off for each in design)))
 
         timed = timed or not study.deterministic
         result = study.conclude(_matrix(result, study, found, steps, design, k, timed), found)
         if earlier is not None:
-            result = replace(result, gate=gates.judge(result, earlier, tolerance))
-        result = worded(result, _answer(result), [], _next(result, study))
-        return study.keep(result if timed else _timeless(result))
+            result = replace(result, gate=compare_gate.judge(result, earlier, tolerance))
+        return study.finish(result if timed else _timeless(result), _answer(result), [], _next(result, study))
 
 
 def _design(study: Study, ladder: Ladder) -> list[Configuration]:
     """Refuses what can be refused before any run."""
     base = study.base
     for rung in ladder.rungs:
-        study.require_modules(rung.off)
-        study.require_settings(rung.config)
+        study.known.require_modules(rung.off)
+        study.known.require_settings(rung.config)
     study.require_repeats()
     study.require_metrics([*ladder.metrics, *ladder.lower_is_better], others=not ladder.metrics)
     if "passed" in ladder.lower_is_better:
         raise InputError("lower_is_better is for a metric such as a count of errors, and not for passed.")
     return [Configuration.of(base.off | rung.off, dict(base.settings) | rung.config) for rung in ladder.rungs]
-
-
-def _require_read(study: Study, design: Sequence[Configuration]) -> None:
-    """A misspelt switch would make two rungs one, and the matrix would say that it is worth nothing."""
-    known = {*study.declared, *study.bench.seen}
-    if not study.bench.stopped and (unknown := {name for each in design for name in each.off} - known):
-        raise refusals.unknown_module(min(unknown), known, after_runs=True)
 
 
 def _costs(runs: Sequence[Observation], timed: bool) -> dict[str, Value]:
@@ -105,7 +99,7 @@ def _costs(runs: Sequence[Observation], timed: bool) -> dict[str, Value]:
 def _matrix(
     result: CompareResult,
     study: Study,
-    found: Findings,
+    found: Measurements,
     ladder: Ladder,
     design: Sequence[Configuration],
     k: int | None,
@@ -151,7 +145,7 @@ def _matrix(
 
 
 def _column(
-    found: Findings,
+    found: Measurements,
     design: Sequence[Configuration],
     value: Value,
     *,

@@ -14,8 +14,8 @@ from replay.execution.programs import Function, program_for
 from replay.execution.runner import Loaded, Problem, Runner, checked, death
 from replay.inputs.examples import Example, Examples, read_examples
 from replay.inputs.tasks import Tasks, read_tasks
-from replay.structure.forgeries import forgeries
-from replay.structure.refusals import require_check
+from replay.structure.preparing.refusals import require_check
+from replay.structure.questions.check_outputs import forgeries
 from replay.wording import Suggestion, count, near_names
 from replay_store.codec.encode import Encoded, encode
 from replay_store.codec.plain import plain
@@ -170,7 +170,12 @@ def _try(runner: Runner, code: Loaded, work: Sequence[tuple[Problem, list[Probe]
     def job(problem: Problem, probes: list[Probe]) -> Job:
         task = {"id": problem.id, "input": _tree(problem.input), "expected": _tree(problem.expected)}
         question = json.dumps(task | {"family": problem.family, "outputs": [probe.tree for probe in probes]})
-        return Job(code.program, str(runner.path), ask="replay.structure.probing:grade", question=question.encode())
+        return Job(
+            code.program,
+            str(runner.path),
+            ask="replay.structure.questions.check_worker:grade",
+            question=question.encode(),
+        )
 
     runner.total, runner.activity = len(work), "Trying the check"
     with closing(runner.attempt((job(*each), None) for each in work)) as outcomes:

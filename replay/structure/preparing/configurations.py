@@ -1,5 +1,6 @@
 """A configuration is one way to set a system's modules and settings. A module may be a group of several."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
@@ -74,3 +75,23 @@ def disjoint(modules: Modules) -> Modules:
         if all(modules[name].isdisjoint(other) for other in chosen.values()):
             chosen[name] = modules[name]
     return chosen
+
+
+def pairs_of(modules: Modules) -> list[tuple[str, str]]:
+    return [(a, b) for a, b in itertools.combinations(modules, 2) if modules[a].isdisjoint(modules[b])]
+
+
+def ablations(full: Configuration, modules: Modules, pairs: bool = False) -> list[Configuration]:
+    """All on, each module off, with `pairs` each two off, and all off."""
+    singles = [full.without(members) for members in modules.values()]
+    doubles = [full.without(modules[a], modules[b]) for a, b in pairs_of(modules)] if pairs else []
+    return list(dict.fromkeys([full, *singles, *doubles, full.without(*modules.values())]))
+
+
+def subsets(full: Configuration, modules: Modules) -> list[Configuration]:
+    """Each at the index whose bits are the modules that are on."""
+    members = list(modules.values())
+    return [
+        full.without(*(each for bit, each in enumerate(members) if not subset >> bit & 1))
+        for subset in range(2 ** len(members))
+    ]

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from replay.stats.differences import Table, for_new_tasks, for_this_suite, task_means, unit_values
 from replay.stats.proportions import wilson
-from replay.structure.observations import Observation
 from replay.structure.results import Interval, Reading, Unit, Upkeep, Verdict
+from replay.structure.running.observations import Observation
 from replay_store.errors import InputError
 
 FEWEST_FAMILIES = 5

@@ -1,6 +1,5 @@
 """`ablate`: turn each module off, and measure what is lost."""
 
-import itertools
 from collections.abc import Mapping
 from typing import Unpack
 
@@ -9,15 +8,23 @@ from msgspec.structs import replace
 from replay.execution.programs import Function
 from replay.inputs.tasks import Tasks
 from replay.stats.power import Noise, given_effect, noise_floor, noise_of
-from replay.structure import phrases, refusals
-from replay.structure.configurations import Choice, Configuration, Modules, Names, disjoint, names_in
-from replay.structure.findings import Findings, Tables, worded
-from replay.structure.history import assumed_noise
+from replay.structure.preparing import refusals
+from replay.structure.preparing.configurations import (
+    Choice,
+    Configuration,
+    Modules,
+    Names,
+    ablations,
+    disjoint,
+    pairs_of,
+)
+from replay.structure.preparing.history import assumed_noise
+from replay.structure.questions.modules import amount, at_least, choose, module_warnings, not_both
 from replay.structure.results import AblationResult, Interaction, ModuleEffect, Upkeep
-from replay.structure.scores import Inference, mean_upkeep, scale_of, tidy
-from replay.structure.studies import Options, Study, study_of
-from replay.wording import count
-from replay_store.errors import InputError
+from replay.structure.scoring.inference import Estimate, Inference, mean_upkeep, scale_of, tidy
+from replay.structure.scoring.measurements import Measurements, Tables
+from replay.structure.study import Options, Study, study_of
+from replay.wording import Suggestion, count, listing
 
 
 def ablate(
@@ -47,62 +54,26 @@ def ablate(
             noise_floor=floor,
         )
         if study.dry_run:
-            runs = len(design_of(study.base, choice.modules(study.declared), pairs)) * len(study.places)
-            return replace(study.foresee(result, runs, bound_of(study, choice)), warnings=[foresight])
+            runs = len(ablations(study.base, choice.modules(study.known.modules), pairs)) * len(study.places)
+            return replace(study.foresee(result, runs, at_least(study, choice)), warnings=[foresight])
         asked = {"pairs": pairs, "metric": metric, "lower_is_better": lower_is_better}
         study.begin("ablate", result.question, choice.plan | asked)
         study.runner.announce(foresight)
-        return study.keep(conduct(study, choice, result, pairs=pairs))
-
-
-def choose(
-    study: Study, modules: Names | None, groups: Mapping[str, Names] | None, metric: str, lower_is_better: bool
-) -> Choice:
-    """Refuses what can be refused before any run."""
-    choice = Choice(modules, groups, study.base.off)
-    study.require_modules(choice.members)
-    if study.knows_its_modules and not choice.modules(study.declared):
-        raise no_modules(study)
-    if metric == "passed" and lower_is_better:
-        raise InputError("--lower-is-better is for a metric such as a count of errors. Name it with --metric.")
-    study.require_metrics([metric])
-    study.flags = [
-        ("--modules", modules and ",".join(names_in(modules))),
-        *(("--group", f"{name}={','.join(names_in(members))}") for name, members in (groups or {}).items()),
-        ("--metric", metric != "passed" and metric),
-        ("--lower-is-better", lower_is_better),
-    ]
-    return choice
-
-
-def bound_of(study: Study, choice: Choice) -> str:
-    return "at least " if choice.is_open and not study.knows_its_modules else ""
-
-
-def no_modules(study: Study) -> InputError:
-    return InputError(f"{study.code.program.system} has no module to turn off. {refusals.HOW_TO_MAKE_A_MODULE}")
-
-
-def design_of(full: Configuration, modules: Modules, pairs: bool = False) -> list[Configuration]:
-    singles = [full.without(members) for members in modules.values()]
-    doubles = [full.without(modules[a], modules[b]) for a, b in _pairs(modules)] if pairs else []
-    return list(dict.fromkeys([full, *singles, *doubles, full.without(*modules.values())]))
-
-
-def _pairs(modules: Modules) -> list[tuple[str, str]]:
-    return [(a, b) for a, b in itertools.combinations(modules, 2) if modules[a].isdisjoint(modules[b])]
+        result = conduct(study, choice, result, pairs=pairs)
+        warnings = module_warnings(study, choice, result.not_both) + _absorbed(result)
+        return study.finish(result, _answer(result), warnings, _next(study, result))
 
 
 def conduct(study: Study, choice: Choice, result: AblationResult, *, pairs: bool = False) -> AblationResult:
     """Make the runs, within an experiment that has begun, and fill in `result`."""
-    full, bench = study.base, study.bench
-    study.confirm(choice.members, full)
-    study.measure(lambda: design_of(full, choice.modules(bench.seen), pairs))
-    modules = choice.modules(bench.seen)
-    found = study.findings(design_of(full, modules, pairs))
+    full, grid = study.base, study.grid
+    study.confirm(choice.members)
+    study.measure(lambda: ablations(full, choice.modules(grid.seen), pairs))
+    modules = choice.modules(grid.seen)
+    found = study.measurements(ablations(full, modules, pairs))
     scores, inference = found.measured(found.scorer(result.metric, result.lower_is_better), result.lower_is_better)
     if not modules:
-        raise no_modules(study)
+        raise refusals.no_modules(study.code)
 
     empty = full.without(*modules.values())
     effects = {name: _effect(found, scores, inference, full, members) for name, members in modules.items()}
@@ -118,40 +89,17 @@ def conduct(study: Study, choice: Choice, result: AblationResult, *, pairs: bool
         total_gain=gain.value,
         total_gain_interval=gain.interval,
         sum_of_deltas=tidy(sum(effects[name].delta for name in disjoint(modules))),
-        additivity=phrases.additivity(inference.structural(surplus - scores[full] + scores[empty]), inference),
+        additivity=_additivity(inference.structural(surplus - scores[full] + scores[empty]), inference),
         upkeep=mean_upkeep(found.of(full)),
         modules=effects,
-        interactions=[_interaction(scores, inference, full, modules, pair) for pair in _pairs(modules) if pairs],
+        interactions=[_interaction(scores, inference, full, modules, pair) for pair in pairs_of(modules) if pairs],
         not_both=not_both(scores, inference, full, modules),
     )
-    result = study.conclude(result, found)
-    return worded(
-        result,
-        phrases.ablation_answer(result),
-        phrases.ablation_warnings(result) + unused(study, choice),
-        phrases.after_ablation(result, study.command),
-    )
-
-
-def unused(study: Study, choice: Choice) -> list[str]:
-    idle = [name for name in study.declared if name not in {*study.bench.seen, *study.base.off, *choice.members}]
-    return [phrases.never_called(idle)] if idle and choice.is_open else []
-
-
-def not_both(scores: Tables, inference: Inference, full: Configuration, modules: Modules) -> list[tuple[str, str]]:
-    """Among the pairs that were turned off together."""
-    return [
-        (a, b)
-        for a, b in _pairs(modules)
-        if (neither := full.without(modules[a], modules[b])) in scores
-        and inference.either_but_not_both(
-            scores[full], scores[full.without(modules[b])], scores[full.without(modules[a])], scores[neither]
-        )
-    ]
+    return study.conclude(result, found)
 
 
 def _effect(
-    found: Findings, scores: Tables, inference: Inference, full: Configuration, members: frozenset[str]
+    found: Measurements, scores: Tables, inference: Inference, full: Configuration, members: frozenset[str]
 ) -> ModuleEffect:
     ablated = full.without(members)
     differences = scores[full] - scores[ablated]
@@ -175,7 +123,7 @@ def _effect(
     )
 
 
-def _absorbers(found: Findings, inference: Inference, full: Configuration, ablated: Configuration) -> list[str]:
+def _absorbers(found: Measurements, inference: Inference, full: Configuration, ablated: Configuration) -> list[str]:
     """Agents that take more steps, or more tokens, once the module is gone."""
 
     def works_harder(agent: str, measure: str) -> bool:
@@ -205,7 +153,7 @@ def _foreseen_floor(study: Study, metric: str) -> tuple[float | None, str]:
     units = tasks if study.this_suite or study.units is None else len(set(study.units))
     if units < 2:
         return None, "Noise floor: one task says nothing of others. --this-suite asks about this one alone."
-    recorded = study.history.noise(metric)
+    recorded = study.known.history.noise(metric)
     noise = recorded or assumed_noise(study.deterministic)
     noise = Noise(0.0 if study.this_suite else noise.between, noise.within * units / tasks, noise.scale)
     floor = noise_floor(noise, units, study.repeats)
@@ -213,5 +161,72 @@ def _foreseen_floor(study: Study, metric: str) -> tuple[float | None, str]:
         floor = noise_floor(given_effect(noise, min(floor, 0.5), tasks / units), units, study.repeats)
     basis = "going by the recorded runs" if recorded else "with no recorded runs to go by"
     size = f"{count(tasks, 'task')}{f' in {units} families' * (units < tasks)} and {count(study.repeats, 'repeat')}"
-    amount = phrases.amount(floor, metric)
-    return tidy(floor), f"Noise floor: about {amount}, for {size}, {basis}. A smaller Δ will be inconclusive."
+    return tidy(
+        floor
+    ), f"Noise floor: about {amount(floor, metric)}, for {size}, {basis}. A smaller Δ will be inconclusive."
+
+
+# The result in words
+
+
+def _verdicts(verdicts: Mapping[str, str]) -> str:
+    def named(verdict: str) -> list[str]:
+        return [name for name, each in verdicts.items() if each == verdict]
+
+    parts = [
+        f"{listing(names)} {verdict if len(names) == 1 else verdict[:-1]}."
+        for verdict in ("helps", "hurts")
+        if (names := named(verdict))
+    ]
+    return " ".join(parts + ([f"Inconclusive: {listing(open_)}."] if (open_ := named("inconclusive")) else []))
+
+
+def _answer(result: AblationResult) -> str:
+    answer = _verdicts({name: effect.verdict for name, effect in result.modules.items()})
+    whole = result.deterministic and all(mishap.kind != "outage" for mishap in result.mishaps)
+    if not whole or all(effect.verdict != "inconclusive" for effect in result.modules.values()):
+        return answer
+    direction = -1 if result.lower_is_better else 1
+    gains = {name: direction * effect.delta for name, effect in result.modules.items()}
+    exact = {name: "helps" if gain > 0 else "hurts" for name, gain in gains.items() if gain}
+    level = [name for name in gains if name not in exact]
+    here = [_verdicts(exact), f"The score is the same without {' or without '.join(level)}." if level else ""]
+    beyond = f"For new tasks: {answer.replace('Inconclusive:', 'It is inconclusive for')}"
+    return " ".join(filter(None, ["On these very tasks:", *here, beyond if result.scope == "new_tasks" else ""]))
+
+
+def _additivity(surplus: Estimate, inference: Inference) -> str:
+    """`surplus` is the sum of the Δs less the total gain."""
+    if surplus.value == 0:
+        return "Here the Δs happen to add up to the gain. In general they do not."
+    start = f"The Δs do not add up: their sum is {'above' if surplus.value > 0 else 'below'} the true gain"
+    gain = inference.gain(surplus)
+    if gain > 0:
+        return f"{start}, since modules that need each other are each credited with what they do together."
+    if gain < 0:
+        return f"{start}, since modules that cover for each other get no credit for it."
+    return f"{start}, though by no more than noise could explain."
+
+
+def _absorbed(result: AblationResult) -> list[str]:
+    return [
+        f"When {name} is off, {listing(effect.absorbed_by)} {'does' if len(effect.absorbed_by) == 1 else 'do'} more "
+        "work. Its Δ is only what is still lost after that."
+        for name, effect in result.modules.items()
+        if effect.absorbed_by
+    ]
+
+
+def _next(study: Study, result: AblationResult) -> list[Suggestion]:
+    suggestions, command = [], study.command
+    if any(effect.verdict == "inconclusive" for effect in result.modules.values()):
+        if result.deterministic and result.scope == "new_tasks":
+            suggestions.append(Suggestion("Get exact verdicts for these very tasks", command("ablate", "--this-suite")))
+        elif not result.deterministic and result.tasks > 1:
+            power = f"replay power --experiment {result.experiment}"
+            suggestions.append(Suggestion("Inconclusive is not useless. See what would settle it", power))
+    if len(result.modules) > 1 and not result.interactions:
+        suggestions.append(Suggestion("Before cutting two modules, test them together", command("ablate", "--pairs")))
+    if len(result.modules) > 1:
+        suggestions.append(Suggestion("Share the gain out so that it adds up", command("shapley")))
+    return suggestions or [Suggestion("See this again without spending", f"replay experiments {result.experiment}")]

@@ -12,12 +12,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from replay.stats.shapley import Fit, Sample, draw, fit
-from replay.structure import ablation, audits
-from replay.structure.bench import Place, Trial
-from replay.structure.configurations import Choice, Configuration, Modules
+from replay.structure.preparing import refusals
+from replay.structure.preparing.configurations import Choice, Configuration, Modules, ablations
 from replay.structure.results import ModuleShare, Scope, ShapleyResult
-from replay.structure.scores import Estimate, Inference, scale_of, tidy
-from replay.structure.studies import Study
+from replay.structure.running import determinism
+from replay.structure.running.grid import Place, Trial
+from replay.structure.scoring.inference import Estimate, Inference, scale_of, tidy
+from replay.structure.study import Study
 from replay.wording import count
 from replay_store.errors import InputError, ReplayError
 
@@ -35,13 +36,16 @@ Pair = tuple[Place, Configuration, Configuration]
 def fewest_runs(modules: int, tasks: int, deterministic: bool) -> int:
     """All on and all off for each task, one Δ for each module, and enough pairs to fit."""
     return (
-        2 * tasks + modules + 2 * _FEWEST_PAIRS_PER_MODULE * modules * (modules > 1) + audits.MOST_RUNS * deterministic
+        2 * tasks
+        + modules
+        + 2 * _FEWEST_PAIRS_PER_MODULE * modules * (modules > 1)
+        + determinism.MOST_RUNS * deterministic
     )
 
 
 class Sampling:
     def __init__(self, study: Study, choice: Choice, budget: int | None, precision: float | None, seed: int) -> None:
-        self.study, self.bench, self.choice = study, study.bench, choice
+        self.study, self.grid, self.choice = study, study.grid, choice
         self.budget, self.precision, self.dice = budget, precision, np.random.default_rng(seed)
         self.firsts = [place for place in study.places if place.repeat == 1]
         self.most_runs = max(_RUNS_PER_TASK * len(self.firsts), _FEWEST_DEFAULT_RUNS) if budget is None else budget
@@ -50,7 +54,7 @@ class Sampling:
 
     @property
     def modules(self) -> Modules:
-        return self.choice.modules(self.bench.seen)
+        return self.choice.modules(self.grid.seen)
 
     def require_budget(self, modules: int) -> None:
         fewest = fewest_runs(modules, len(self.firsts), self.study.deterministic)
@@ -66,8 +70,8 @@ class Sampling:
         while ended_by is None:  # A module that turns up late changes the game, and the drawing starts again.
             places = self._measure_ends_and_deltas()
             modules = self.modules
-            if not modules and not self.bench.stopped:
-                raise ablation.no_modules(self.study)
+            if not modules and not self.grid.stopped:
+                raise refusals.no_modules(self.study.code)
             ended_by = self._draw(modules, result)
         return self._result(replace(result, method="sampled", ended_by=ended_by), modules, places)
 
@@ -83,12 +87,12 @@ class Sampling:
 
         known = None
         while known != self.modules:
-            self.bench.measure(ends, self.firsts)
+            self.grid.measure(ends, self.firsts)
             known = self.modules
             spare = self.most_runs - fewest_runs(len(known), len(self.firsts), self.study.deterministic)
             affordable = min(SHARE_FOR_DELTAS * self.most_runs, spare + len(known)) // max(len(known), 1)
             places = self.study.places[: max(1, int(affordable))]
-            self.study.measure(lambda: ablation.design_of(self.study.base, self.modules), places)
+            self.study.measure(lambda: ablations(self.study.base, self.modules), places)
         return places
 
     def _draws(self, modules: Modules) -> Iterator[Pair]:
@@ -111,17 +115,17 @@ class Sampling:
             return "One module has the whole gain."
         runner, draws = self.study.runner, self._draws(modules)
         runner.total = self.most_runs
-        while not self.bench.stopped and (room := (self.most_runs - runner.done) // 2) > 0:
+        while not self.grid.stopped and (room := (self.most_runs - runner.done) // 2) > 0:
             fresh = list(itertools.islice(draws, min(room, max(_ROUND, runner.jobs, len(self.pairs) // 20))))
-            self.bench.run([Trial(place, each) for place, *both in fresh for each in both])
+            self.grid.run([Trial(place, each) for place, *both in fresh for each in both])
             self.pairs += fresh
-            if self.bench.stopped == self.bench.out_of_runs:
-                self.bench.stopped = None  # Retries took the last few. A sample may end anywhere.
+            if self.grid.stopped == self.grid.out_of_runs:
+                self.grid.stopped = None  # Retries took the last few. A sample may end anywhere.
             if self.modules != modules:
                 return None
-            if not self.bench.stopped and (reason := self._narrow_enough(modules, result)):
+            if not self.grid.stopped and (reason := self._narrow_enough(modules, result)):
                 return reason
-        return self.bench.stopped or f"It reached its limit of {count(self.most_runs, 'run')}."
+        return self.grid.stopped or f"It reached its limit of {count(self.most_runs, 'run')}."
 
     def _narrow_enough(self, modules: Modules, result: ShapleyResult) -> str | None:
         if self.precision is None and self.budget is not None:
@@ -141,7 +145,7 @@ class Sampling:
 
     def _fit(self, modules: Modules, result: ShapleyResult) -> tuple[Fit, Inference, tuple[float, float]]:
         """Also gives the scores with all on and with all off."""
-        ends, cells = self.study.findings(self._ends(modules), self.firsts), self.bench.cells
+        ends, cells = self.study.measurements(self._ends(modules), self.firsts), self.grid.cells
         rows = {task: at for at, task in enumerate(ends.tasks)}
         score = ends.scorer(result.metric, result.lower_is_better)
         pairs = [(p, a, b) for p, a, b in self.pairs if p.task in rows and (p, a) in cells and (p, b) in cells]
@@ -159,12 +163,12 @@ class Sampling:
         return fit(sample, inference.units, inference.scale, steady=inference.deterministic), inference, (full, empty)
 
     def _result(self, result: ShapleyResult, modules: Modules, places: list[Place]) -> ShapleyResult:
-        base, ends = self.study.base, self.study.findings(self._ends(modules), self.firsts)
+        base, ends = self.study.base, self.study.measurements(self._ends(modules), self.firsts)
         fitted, inference, (full, empty) = self._fit(modules, result)
         widths = fitted.suite_half_widths if inference.this_suite else fitted.new_half_widths
         if widths is None or fitted.suite_half_widths is None:
             raise ReplayError(f"{result.ended_by} Too few subsets were run for any answer. Allow more.")
-        singles = self.study.findings(ablation.design_of(base, modules), places)
+        singles = self.study.measurements(ablations(base, modules), places)
         scores, for_deltas = singles.measured(ends.scorer(result.metric, result.lower_is_better))
         everywhere = singles.tasks == ends.tasks
         for_deltas = replace(
@@ -196,7 +200,7 @@ class Sampling:
             modules=shares,
             warnings=warnings,
         )
-        ends.cells = self.bench.cells  # So that it describes every run, and not only the ends.
+        ends.cells = self.grid.cells  # So that it describes every run, and not only the ends.
         scope: Scope = "this_suite" if inference.this_suite else "new_tasks"
         return replace(self.study.conclude(result, ends), scope=scope, runs_used=self.study.runner.done)
 

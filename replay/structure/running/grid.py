@@ -11,10 +11,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from replay.execution.runner import Loaded, Problem, Request, Runner
-from replay.structure import sharing
-from replay.structure.configurations import Configuration
-from replay.structure.observations import Observation, observe
-from replay.structure.sharing import Parents, Sharing
+from replay.structure.preparing.configurations import Configuration
+from replay.structure.running import sharing
+from replay.structure.running.observations import Observation, observe
+from replay.structure.running.sharing import Parents, Sharing
 from replay.wording import count, listing
 from replay_store.errors import ReplayError
 
@@ -40,7 +40,7 @@ class Trial(NamedTuple):
     parent: Configuration | None = None
 
 
-class Bench:
+class Grid:
     def __init__(
         self,
         runner: Runner,

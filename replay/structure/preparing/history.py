@@ -9,9 +9,9 @@ from msgspec import Struct
 from replay.inputs.prices import Prices
 from replay.stats.differences import within_variances
 from replay.stats.power import Noise
-from replay.structure.observations import Observation, observe
 from replay.structure.results import Upkeep
-from replay.structure.scores import mean_upkeep, scale_of
+from replay.structure.running.observations import Observation, observe
+from replay.structure.scoring.inference import mean_upkeep, scale_of
 from replay_store.records import Run, Setup
 from replay_store.store import Store
 

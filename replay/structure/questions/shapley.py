@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from replay.execution.programs import Function
 from replay.inputs.tasks import Tasks
 from replay.stats.shapley import exact
-from replay.structure import ablation, phrases
-from replay.structure.configurations import Choice, Configuration, Modules, Names, disjoint
-from replay.structure.findings import worded
+from replay.structure.preparing import refusals
+from replay.structure.preparing.configurations import Choice, Configuration, Names, disjoint, subsets
+from replay.structure.questions.modules import amount, at_least, choose, module_warnings, not_both
+from replay.structure.questions.shapley_sampled import Sampling
 from replay.structure.results import ModuleShare, ShapleyResult
-from replay.structure.sampling import Sampling
-from replay.structure.scores import tidy
-from replay.structure.studies import Options, Study, study_of
-from replay.wording import Suggestion, count
+from replay.structure.scoring.inference import tidy
+from replay.structure.study import Options, Study, study_of
+from replay.wording import Suggestion, count, listing
 from replay_store.errors import InputError
 
 MOST_EXACT = 8
@@ -46,11 +46,11 @@ def shapley(
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}.")
     with study_of(system, tasks, options) as study:
-        choice = ablation.choose(study, modules, groups, metric, lower_is_better)
+        choice = choose(study, modules, groups, metric, lower_is_better)
         if len(disjoint(choice.named)) < len(choice.named):
             raise InputError("Shapley values share out one gain, so no module may be in two of the groups named.")
         sampling = Sampling(study, choice, budget, precision, seed)
-        foreseen = choice.modules(study.declared)
+        foreseen = choice.modules(study.known.modules)
         sampled = budget is not None or precision is not None or len(foreseen) > MOST_EXACT
         if sampled:
             sampling.require_budget(len(choice.named) or len(choice.modules(study.code.description.modules)))
@@ -65,41 +65,32 @@ def shapley(
         if study.dry_run and sampled:
             return study.foresee(result, sampling.most_runs, "at most ")
         if study.dry_run:
-            return study.foresee(result, 2 ** len(foreseen) * len(study.places), ablation.bound_of(study, choice))
+            return study.foresee(result, 2 ** len(foreseen) * len(study.places), at_least(study, choice))
         asked = {"metric": metric, "lower_is_better": lower_is_better, "precision": precision, "seed": seed}
         study.begin("shapley", result.question, choice.plan | asked | {"most_runs": budget})
-        study.bench.allowance = budget
-        study.confirm(choice.members, study.base)
+        study.grid.allowance = budget
+        study.confirm(choice.members)
         result = (None if sampled else _exactly(study, choice, result)) or sampling.conduct(result)
-        warnings = phrases.shapley_warnings(result) + ablation.unused(study, choice)
-        return study.keep(worded(result, phrases.shapley_answer(result), warnings, _next(study, result)))
-
-
-def _subsets(full: Configuration, modules: Modules) -> list[Configuration]:
-    """Each at the index whose bits are the modules that are on."""
-    members = list(modules.values())
-    return [
-        full.without(*(each for bit, each in enumerate(members) if not subset >> bit & 1))
-        for subset in range(2 ** len(members))
-    ]
+        warnings = module_warnings(study, choice, result.not_both) + _warnings(result)
+        return study.finish(result, _answer(result), warnings, _next(study, result))
 
 
 def _exactly(study: Study, choice: Choice, result: ShapleyResult) -> ShapleyResult | None:
     """None if the runs find too many modules."""
 
     def design() -> list[Configuration]:
-        modules = choice.modules(study.bench.seen)
-        subsets = _subsets(study.base, modules) if len(modules) <= MOST_EXACT else []
-        return sorted(subsets, key=lambda each: len(each.off))
+        modules = choice.modules(study.grid.seen)
+        every = subsets(study.base, modules) if len(modules) <= MOST_EXACT else []
+        return sorted(every, key=lambda each: len(each.off))
 
     study.measure(design)
     if not design():
         return None
-    full, modules, found = study.base, choice.modules(study.bench.seen), study.findings(design())
+    full, modules, found = study.base, choice.modules(study.grid.seen), study.measurements(design())
     scores, inference = found.measured(found.scorer(result.metric, result.lower_is_better), result.lower_is_better)
     if not modules:
-        raise ablation.no_modules(study)
-    values = exact(np.array([scores[each] for each in _subsets(full, modules)]))
+        raise refusals.no_modules(study.code)
+    values = exact(np.array([scores[each] for each in subsets(full, modules)]))
     shares = {}
     for (name, members), table in zip(modules.items(), values, strict=True):
         deltas = scores[full] - scores[full.without(members)]
@@ -120,9 +111,40 @@ def _exactly(study: Study, choice: Choice, result: ShapleyResult) -> ShapleyResu
         total_gain=inference.difference(scores[full] - scores[empty]).value,
         sum_of_deltas=tidy(sum(share.delta for share in shares.values())),
         modules=shares,
-        not_both=ablation.not_both(scores, inference, full, modules),
+        not_both=not_both(scores, inference, full, modules),
     )
     return study.conclude(result, found)
+
+
+def _answer(result: ShapleyResult) -> str:
+    assert result.total_gain is not None
+    direction = -1 if result.lower_is_better else 1
+    best = max(result.modules.values(), key=lambda share: direction * share.shapley)
+    start = f"Together the modules change {result.metric} by {amount(result.total_gain, result.metric)}."
+    low, high = (best.shapley,) * 2 if result.deterministic and result.method == "exact" else best.interval or (0, 0)
+    if min(direction * low, direction * high) <= 0:
+        return f"{start} No module's share is shown to be a gain."
+    leaders = [other for other, share in result.modules.items() if share.shapley == best.shapley]
+    each = " each" * (len(leaders) > 1)
+    return f"{start} The largest share here, {amount(best.shapley, result.metric)}{each}, goes to {listing(leaders)}."
+
+
+def _warnings(result: ShapleyResult) -> list[str]:
+    warnings = []
+    shares = result.modules.values()
+    if not (result.deterministic and result.method == "exact"):
+        if all(share.interval is None or share.interval[0] <= 0 <= share.interval[1] for share in shares):
+            warnings.append(
+                "Noise makes these values meaningless: none can be told from zero. Do not rank modules by them. "
+                f"Add {'tasks or raise --budget' if result.method == 'sampled' else 'tasks or --repeats'}."
+            )
+    redundant = [name for name, share in result.modules.items() if share.reading == "redundant"]
+    if result.method == "sampled" and len(redundant) > 1:
+        warnings.append(
+            f"{listing(redundant)} are worth more than their Δs say, and may cover for each other. Test them with "
+            "`replay ablate --pairs` before cutting more than one."
+        )
+    return warnings
 
 
 def _next(study: Study, result: ShapleyResult) -> list[Suggestion]:

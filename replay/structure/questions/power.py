@@ -14,13 +14,13 @@ from replay.inputs.prices import Prices
 from replay.inputs.tasks import Tasks
 from replay.inspection.experiments import find_experiment
 from replay.stats.power import Noise, detectable, given_effect, noise_floor, units_needed
-from replay.structure import ablation
-from replay.structure.configurations import Names
-from replay.structure.history import BETWEEN_TASKS, history_of
-from replay.structure.phrases import amount
+from replay.structure.preparing.configurations import Names, ablations
+from replay.structure.preparing.history import BETWEEN_TASKS, history_of
+from replay.structure.questions.ablate import conduct
+from replay.structure.questions.modules import amount, choose
 from replay.structure.results import AblationResult, Unit, Upkeep
-from replay.structure.scores import units_of
-from replay.structure.studies import Options, study_of
+from replay.structure.scoring.inference import units_of
+from replay.structure.study import Options, study_of
 from replay.wording import Suggestion, count
 from replay_store.errors import InputError, ReplayError
 from replay_store.store import Store
@@ -117,7 +117,7 @@ def power(
     _require_share(result)
     options["repeats"] = options.get("repeats") or 2
     with study_of(system, tasks, options) as study:
-        choice = ablation.choose(study, modules, groups, metric, lower_is_better)
+        choice = choose(study, modules, groups, metric, lower_is_better)
         chosen = {place.task for place in study.places[: min(max(pilot, 0), len(study.suite))]}
         if len(chosen) < 2:
             raise InputError("A pilot needs at least two tasks. Raise --pilot, or add tasks.")
@@ -125,11 +125,11 @@ def power(
         study.places = [place for place in study.places if place.task in chosen and place.repeat <= repeats]
         study.repeats, study.options["unit"] = repeats, "task"
         if study.dry_run:
-            runs = len(ablation.design_of(study.base, choice.modules(study.declared))) * len(study.places)
+            runs = len(ablations(study.base, choice.modules(study.known.modules))) * len(study.places)
             foreseen = study.foresee(AblationResult(), runs)
             return replace(result, source="pilot", answer=foreseen.answer, dry_run=True)
         study.begin("power", result.question, choice.plan | {"metric": metric, "pilot": len(chosen), "effect": effect})
-        tried = ablation.conduct(study, choice, AblationResult(metric=metric, lower_is_better=lower_is_better))
+        tried = conduct(study, choice, AblationResult(metric=metric, lower_is_better=lower_is_better))
         if tried.stopped:
             raise ReplayError(f"The pilot is incomplete. {tried.stopped} Go on with --continue.")
         result = replace(result, source="pilot", cost=tried.cost, experiment=tried.experiment)

@@ -8,7 +8,7 @@ import numpy as np
 from replay.inputs.ladders import Ladder
 from replay.inputs.text import File, name_of, parse_json, read_text
 from replay.structure.results import CompareResult, Gate, Regression
-from replay.structure.scores import Inference, scale_of
+from replay.structure.scoring.inference import Inference, scale_of
 from replay.wording import listing
 from replay_store.errors import InputError
 

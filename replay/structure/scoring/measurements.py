@@ -7,33 +7,23 @@ import numpy as np
 from msgspec.structs import replace
 
 from replay.stats.differences import Table
-from replay.structure.bench import Bench, Place
-from replay.structure.configurations import Configuration
-from replay.structure.observations import Observation
+from replay.structure.preparing.configurations import Configuration
 from replay.structure.results import Mishap, SuiteResult, Unit
-from replay.structure.scores import FEWEST_FAMILIES, Inference, scale_of, scorer, tidy, units_of
-from replay.wording import Suggestion, count, listing
+from replay.structure.running.grid import Grid, Place
+from replay.structure.running.observations import Observation
+from replay.structure.scoring.inference import FEWEST_FAMILIES, Inference, scale_of, scorer, tidy, units_of
+from replay.wording import count, listing
 from replay_store.errors import InputError, ReplayError
 
 R = TypeVar("R", bound=SuiteResult)
 
 Tables = dict[Configuration, Table]
 
-EDITED = "The code was edited while the experiment ran, and versions are never pooled."
 
-
-def worded(result: R, answer: str, warnings: Sequence[str], suggestions: Sequence[Suggestion]) -> R:
-    """With its sentences. An incomplete experiment says that instead."""
-    if result.stopped is None:
-        return replace(result, answer=answer, warnings=[*warnings, *result.warnings], next=list(suggestions))
-    advice = "Run it again." if result.stopped == EDITED else "Mend that, and run the same command with --continue."
-    return replace(result, answer=f"No verdict. {result.stopped}", next=[Suggestion(advice)])
-
-
-class Findings:
+class Measurements:
     def __init__(
         self,
-        bench: Bench,
+        grid: Grid,
         design: Sequence[Configuration],
         places: Sequence[Place],
         *,
@@ -41,19 +31,19 @@ class Findings:
         this_suite: bool,
         deterministic: bool,
     ) -> None:
-        self.bench, self.design = bench, list(dict.fromkeys(design))
+        self.grid, self.design = grid, list(dict.fromkeys(design))
         self._unit, self._this_suite, self._deterministic = unit, this_suite, deterministic
-        filled = (place for place in places if all((place, each) in bench.cells for each in self.design))
-        self.places = sorted(place for place in filled if place.task not in bench.lost)
+        filled = (place for place in places if all((place, each) in grid.cells for each in self.design))
+        self.places = sorted(place for place in filled if place.task not in grid.lost)
         if not self.places:
-            error = InputError if (bench.stopped or "").startswith("The budget") else ReplayError
+            error = InputError if (grid.stopped or "").startswith("The budget") else ReplayError
             raise error(
-                f"{bench.stopped} No task was finished in every configuration, so there is no answer. Once that is "
+                f"{grid.stopped} No task was finished in every configuration, so there is no answer. Once that is "
                 "mended, go on with --continue."
             )
         self.tasks = sorted({place.task for place in self.places})
-        self.cells = {(place, each): bench.cells[place, each] for place in self.places for each in self.design}
-        self._families = [bench.problems[task].family for task in self.tasks]
+        self.cells = {(place, each): grid.cells[place, each] for place in self.places for each in self.design}
+        self._families = [grid.problems[task].family for task in self.tasks]
         self.units = units_of(self._families, unit if any(self._families) else None)
 
     def of(self, configuration: Configuration) -> list[Observation]:
@@ -68,7 +58,7 @@ class Findings:
         return table
 
     def scorer(self, metric: str, lower_is_better: bool) -> Callable[[Observation], float]:
-        everything = list(self.bench.cells.values())
+        everything = list(self.grid.cells.values())
         if all(seen.ending != "finished" for seen in everything):
             raise ReplayError(
                 f"No run finished, so there is nothing to compare. Run {everything[0].run}: {everything[0].error}"
@@ -86,12 +76,12 @@ class Findings:
             this_suite=self._this_suite,
             deterministic=self._deterministic,
             lower_is_better=lower_is_better,
-            lost=len(self.bench.lost) / (len(self.bench.lost) + len(self.tasks)),
-            complete=self.bench.stopped is None,
+            lost=len(self.grid.lost) / (len(self.grid.lost) + len(self.tasks)),
+            complete=self.grid.stopped is None,
         )
 
     def describe(self, result: R) -> R:
-        stopped, runs = self.bench.stopped, self.cells.values()
+        stopped, runs = self.grid.stopped, self.cells.values()
         calls = sum(seen.upkeep.model_calls for seen in runs)
         return replace(
             result,
@@ -102,15 +92,15 @@ class Findings:
             mishaps=self._mishaps(),
             runs_used=len(runs),
             calls_saved=tidy(sum(seen.reused_calls for seen in runs) / calls) if calls else None,
-            warnings=[*result.warnings, *self._warnings(), *self.bench.notes],
+            warnings=[*result.warnings, *self._warnings(), *self.grid.notes],
         )
 
     def _mishaps(self) -> list[Mishap]:
-        runs = [*self.cells.items(), *((trial[:2], seen) for trial, seen in self.bench.void)]
+        runs = [*self.cells.items(), *((trial[:2], seen) for trial, seen in self.grid.void)]
         return [
             Mishap(
                 run=seen.run,
-                task=self.bench.problems[place.task].id,
+                task=self.grid.problems[place.task].id,
                 configuration=configuration.label,
                 kind=cast(Literal["error", "timeout", "crash", "outage"], seen.ending),
                 error=seen.error,
@@ -121,9 +111,9 @@ class Findings:
 
     def _warnings(self) -> list[str]:
         warnings = list(dict.fromkeys(warning for seen in self.cells.values() for warning in seen.warnings))
-        if self.bench.lost:
-            names = listing(self.bench.problems[task].id for task in sorted(self.bench.lost))
-            warnings.append(f"Outages took {count(len(self.bench.lost), 'task')} out of every configuration: {names}.")
+        if self.grid.lost:
+            names = listing(self.grid.problems[task].id for task in sorted(self.grid.lost))
+            warnings.append(f"Outages took {count(len(self.grid.lost), 'task')} out of every configuration: {names}.")
         broken = {each: sum(seen.ending != "finished" for seen in self.of(each)) for each in self.design}
         if mostly := [each for each, number in broken.items() if 2 * number > len(self.places)]:
             first = min(mostly, key=lambda each: len(each.off))
@@ -138,7 +128,7 @@ class Findings:
                     f"With only {count(len(families), 'family', 'families')}, the task is the unit: the intervals "
                     "speak of new tasks of the same families, and not of other families."
                 )
-        read = {key.partition(":")[2] for key in self.bench.read}
+        read = {key.partition(":")[2] for key in self.grid.read}
         given = {name for each in self.design for name in (*each.off, *dict(each.settings))}
         if unread := sorted(given - read):
             warnings.append(f"No run read or called {listing(unread)}, so these tasks say nothing of its worth.")

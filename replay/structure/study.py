@@ -1,11 +1,10 @@
-"""What every experiment over a suite does before and after its runs."""
+"""One experiment over a suite, from loading the program and storing the plan to storing the result."""
 
 import os
 import random
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import TypeVar, cast
 
 from msgspec.structs import replace
@@ -15,18 +14,18 @@ from replay.execution.budget import Limits
 from replay.execution.programs import Function, program_for
 from replay.execution.runner import Runner
 from replay.inputs.tasks import Tasks, read_tasks
-from replay.structure import refusals, splits
-from replay.structure.audits import audit
-from replay.structure.bench import RETRY_RULE, Bench, Place, Trial
-from replay.structure.configurations import Configuration, Names
-from replay.structure.findings import EDITED, Findings
-from replay.structure.history import History, history_of
-from replay.structure.observations import Observation
-from replay.structure.results import Split, SuiteResult, Unit
-from replay.structure.scores import units_of
-from replay.structure.sharing import Sharing
-from replay.structure.sources import read_sources
-from replay.wording import count, near_names
+from replay.structure.preparing import refusals, splits
+from replay.structure.preparing.configurations import Configuration, Names
+from replay.structure.preparing.history import History, history_of
+from replay.structure.preparing.sources import read_sources
+from replay.structure.results import Scope, Split, SuiteResult, Unit
+from replay.structure.running.determinism import audit
+from replay.structure.running.grid import RETRY_RULE, Grid, Place, Trial
+from replay.structure.running.observations import Observation, require_graded
+from replay.structure.running.sharing import Sharing
+from replay.structure.scoring.inference import units_of
+from replay.structure.scoring.measurements import Measurements
+from replay.wording import Suggestion, count
 from replay_store.codec.encode import encode
 from replay_store.database import StorePath
 from replay_store.errors import InputError
@@ -35,6 +34,8 @@ from replay_store.store import Store
 
 R = TypeVar("R", bound=SuiteResult)
 T = TypeVar("T")
+
+_EDITED = "The code was edited while the experiment ran, and versions are never pooled."
 
 
 class Options(Limits, total=False):
@@ -80,14 +81,18 @@ class Study:
         self.suite = read_tasks(tasks)
         if self.split is not None:
             self.suite, self._parts = splits.part_of(self.suite, self.split, self._stored(splits.settled_in, {}))
-        self.units = units_of([each.task.family for each in self.suite], options.get("unit"))
+        self.unit = options.get("unit")
+        self.units = units_of([each.task.family for each in self.suite], self.unit)
         self.code, problems = runner.load(program_for(system, options.get("check")), self.suite)
         self.sources = read_sources(self.code.program)
         self.deterministic = self.code.description.setup.deterministic
         refusals.require_check(self.code)
         refusals.require_reversible(self.code, [*self.base.off, *runner.budget.allowed])
-        self.require_settings(dict(self.base.settings))
-        self.require_modules(self.base.off)
+        setup, prices = self.code.description.setup, runner.budget.prices
+        history = self._stored(lambda store: history_of(store, prices, setup), History())
+        self.known = refusals.Known(self.code, self.sources, history)
+        self.known.require_settings(dict(self.base.settings))
+        self.known.require_modules(self.base.off)
 
         self.metrics: list[str] = []
         """Those that every run must have."""
@@ -96,7 +101,7 @@ class Study:
         """The options that say what is measured, for suggested commands."""
         self.warnings: list[str] = []
         self.looks: int | None = None
-        self.bench = Bench(
+        self.grid = Grid(
             runner, self.code, problems, Sharing(options.get("share", True), self.sources.kept), self._inspect
         )
         # In a random order, so that a pilot, or an experiment that is cut short, is a fair sample.
@@ -109,41 +114,10 @@ class Study:
             return otherwise
         return read(self.runner.store)
 
-    @cached_property
-    def history(self) -> History:
-        setup, prices = self.code.description.setup, self.runner.budget.prices
-        return self._stored(lambda store: history_of(store, prices, setup), History())
-
-    @property
-    def declared(self) -> list[str]:
-        """The modules that are known without running anything."""
-        return list(dict.fromkeys([*self.code.description.modules, *sorted(self.sources.switches or ())]))
-
-    @property
-    def knows_its_modules(self) -> bool:
-        return self.sources.switches is not None and self.sources.with_off <= len(self.code.description.modules)
-
-    def require_modules(self, names: Iterable[str]) -> None:
-        if self.knows_its_modules and (unknown := self._never_read(set(names) - set(self.declared))):
-            raise refusals.unknown_module(min(unknown), self.declared)
-
-    def require_settings(self, names: Iterable[str]) -> None:
-        known = self.sources.settings
-        if known is not None and (unknown := self._never_read(set(names) - known)):
-            raise refusals.unknown_setting(min(unknown), known)
-
-    def _never_read(self, names: set[str]) -> set[str]:
-        """A recorded run can vouch for a name that only an installed package reads."""
-        return names and names - {key.partition(":")[2] for _, seen in self.history.runs for key in seen.read}
-
     def require_metrics(self, names: Sequence[str], *, others: bool = False) -> None:
-        """A run recorded with today's check shows which metrics it gives. With `others`, all of them are wanted."""
+        """Every run must give these. With `others`, it must give all that any run gives."""
+        self.known.require_metrics(names)
         self.metrics, self._every_metric = list(names), others
-        graded = [seen.metrics for _, seen in self.history.runs if seen.metrics]
-        known = dict.fromkeys(metric for metrics in graded for metric in metrics)
-        for name in names:
-            if graded and name not in known and name not in self.sources.words:
-                raise InputError(f"The check gives no metric {name!r}. {near_names(name, known, 'metrics')}")
 
     def command(self, name: str, *more: str) -> str:
         """A command line that asks another question of the same system and tasks."""
@@ -173,12 +147,16 @@ class Study:
         if seen.ending == "finished":
             if self._every_metric and not seen.metrics.keys() <= set(self.metrics):
                 self.metrics = list(dict.fromkeys([*seen.metrics, *self.metrics]))
-                for (place, configuration), earlier in self.bench.cells.items():
+                for (place, configuration), earlier in self.grid.cells.items():
                     self._inspect(Trial(place, configuration), earlier)
             where = f"task {self.suite[trial.place.task].task.id}, {trial.configuration.label}"
-            refusals.require_metrics(seen, self.metrics, where)
+            require_graded(seen, self.metrics, where)
 
     # Before the runs
+
+    @property
+    def scope(self) -> Scope:
+        return "this_suite" if self.this_suite else "new_tasks"
 
     @property
     def version(self) -> str:
@@ -191,7 +169,7 @@ class Study:
 
     def foresee(self, result: R, runs: int, bound: str = "") -> R:
         """The result of a dry run. `bound` says how sure the number of runs is, as in "at most "."""
-        upkeep = self.history.upkeep
+        upkeep = self.known.history.upkeep
         return replace(
             self.describe(result),
             answer=f"This is a dry run. The experiment would take {bound}{count(runs, 'run')}.",
@@ -203,7 +181,8 @@ class Study:
 
     def begin(self, kind: str, question: str, design: Mapping[str, object]) -> None:
         """Store the plan. Nothing is spent before this."""
-        self._require_budget()
+        if not self.options.get("continue_"):
+            self.known.require_calls(self.runner.budget.max_calls, len(self.suite))
         runner, groups = self.runner, sorted({splits.group_of(each.task) for each in self.suite})
         plan = {
             "question": question,
@@ -215,9 +194,9 @@ class Study:
             "repeats": self.repeats,
             "off": sorted(self.base.off),
             "settings": dict(self.base.settings),
-            "scope": "this_suite" if self.this_suite else "new_tasks",
+            "scope": self.scope,
             "unit": "task" if self.units is None else "family",
-            "share": self.bench.sharing.on,
+            "share": self.grid.sharing.on,
             "timeout": runner.timeout,
             "retry_rule": RETRY_RULE,
             "code_version": self.version,
@@ -235,54 +214,47 @@ class Study:
             if unsplit:
                 self.warnings.append(f"{count(unsplit, 'experiment')} with no --split also ran on the held-out tasks.")
 
-    def _require_budget(self) -> None:
-        most, runs = self.runner.budget.max_calls, self.history.runs
-        fewest = min((seen.upkeep.model_calls for _, seen in runs), default=0) * min(2, len(self.suite))
-        if most is not None and most < fewest and not self.options.get("continue_"):
-            raise InputError(
-                f"--max-calls {most} is too small for any answer: going by the recorded runs, even the first "
-                f"tasks take {fewest:.0f} model calls. Raise it; --dry-run says what the whole would take."
-            )
+    # The runs
 
-    def confirm(self, names: frozenset[str], start: Configuration) -> None:
+    def confirm(self, names: frozenset[str]) -> None:
         """Run only until each name is seen to be read, so that a misspelt switch costs little."""
-        bench, firsts = self.bench, [place for place in self.places if place.repeat == 1]
-
-        def unknown() -> frozenset[str]:
-            return names - {*self.declared, *bench.seen}
-
-        for others_off in (False, True):
+        grid, firsts = self.grid, [place for place in self.places if place.repeat == 1]
+        for design in (lambda: [self.base], lambda: [self.base.without(frozenset(grid.seen))]):
             for place in firsts:
-                if unknown():
-                    bench.measure(lambda: [start.without(frozenset(bench.seen if others_off else ()))], [place])  # noqa: B023
-        if unknown() and not bench.stopped:
-            raise refusals.unknown_module(min(unknown()), {*self.declared, *bench.seen}, after_runs=True)
+                if names - self._modules_so_far:
+                    grid.measure(design, [place])
+        self.require_read(names)
 
-    # After them
+    @property
+    def _modules_so_far(self) -> set[str]:
+        return {*self.known.modules, *self.grid.seen}
+
+    def require_read(self, names: frozenset[str]) -> None:
+        """A misspelt switch changes nothing, and would be reported as worth nothing."""
+        if not self.grid.stopped and (unknown := names - self._modules_so_far):
+            raise refusals.unknown_module(min(unknown), self._modules_so_far, after_runs=True)
 
     def measure(self, design: Callable[[], Sequence[Configuration]], places: Sequence[Place] | None = None) -> None:
         """Fill the places, and hold a system that is declared deterministic to its word."""
-        bench, places = self.bench, self.places if places is None else places
-        bench.measure(design, places)
-        if (
-            self.deterministic
-            and not bench.stopped
-            and (task := audit(bench, design, places, self.metrics)) is not None
-        ):
+        grid, places = self.grid, self.places if places is None else places
+        grid.measure(design, places)
+        if self.deterministic and not grid.stopped and (task := audit(grid, design, places, self.metrics)) is not None:
             self.deterministic = False
             self.warnings.append(
                 f"The system is declared deterministic, but task {self.suite[task].task.id} came out differently when "
                 "run again. It is treated as noisy."
             )
 
-    def findings(self, design: Sequence[Configuration], places: Sequence[Place] | None = None) -> Findings:
+    # After them
+
+    def measurements(self, design: Sequence[Configuration], places: Sequence[Place] | None = None) -> Measurements:
         if read_sources(self.code.program).digest != self.sources.digest:
-            self.bench.stopped = EDITED
-        return Findings(
-            self.bench,
+            self.grid.stopped = _EDITED
+        return Measurements(
+            self.grid,
             design,
             self.places if places is None else places,
-            unit=self.options.get("unit"),
+            unit=self.unit,
             this_suite=self.this_suite,
             deterministic=self.deterministic,
         )
@@ -292,7 +264,7 @@ class Study:
             result,
             system=self.code.program.system,
             repeats=self.repeats,
-            scope="this_suite" if self.this_suite else "new_tasks",
+            scope=self.scope,
             unit="task" if self.units is None else "family",
             units=len(set(self.units or range(len(self.suite)))),
             deterministic=self.deterministic,
@@ -302,14 +274,20 @@ class Study:
             check_version=self.code.description.setup.check_digest or "",
         )
 
-    def conclude(self, result: R, found: Findings) -> R:
+    def conclude(self, result: R, found: Measurements) -> R:
         """Add what every result says of itself."""
         result = found.describe(self.describe(result))
         warnings = [*result.warnings, *self.warnings]
         return replace(result, warnings=warnings, cost=self.runner.cost(), experiment=self.runner.experiment)
 
-    def keep(self, result: R) -> R:
-        """An incomplete result is not stored as the experiment's, which stays open to --continue."""
-        if result.stopped is None:
-            self.runner.finish(result)
+    def finish(self, result: R, answer: str, warnings: Sequence[str], suggestions: Sequence[Suggestion]) -> R:
+        """Give the result its sentences, and store it. An incomplete one says so instead, and is not stored, so that
+        the experiment stays open to --continue."""
+        if result.stopped is not None:
+            advice = (
+                "Run it again." if result.stopped == _EDITED else "Mend that, and run the same command with --continue."
+            )
+            return replace(result, answer=f"No verdict. {result.stopped}", next=[Suggestion(advice)])
+        result = replace(result, answer=answer, warnings=[*warnings, *result.warnings], next=list(suggestions))
+        self.runner.finish(result)
         return result

@@ -11,6 +11,8 @@ from replay.engine.matching import StepTree
 from replay.execution.budget import cost_of
 from replay.inputs.prices import Prices
 from replay.structure.results import Upkeep
+from replay.wording import near_names
+from replay_store.errors import InputError
 from replay_store.records import Ref, Run, Step
 
 Ending = Literal["finished", "error", "timeout", "crash", "outage", "blocked", "unfinished"]
@@ -69,6 +71,26 @@ def observe(run: Run, steps: Sequence[Step], prices: Prices) -> Observation:
         calls_digest=hash(tuple(sorted((step.name, step.digest, step.opening.off) for step in steps))),
         warnings=details.warnings,
     )
+
+
+def require_graded(seen: Observation, metrics: Sequence[str], where: str) -> None:
+    """Leaving such a run out, or calling it 0, could each turn a verdict."""
+    if seen.check_error is not None:
+        raise InputError(
+            f"The check failed on run {seen.run} ({where}): {seen.check_error.rstrip('.')}. It must grade every "
+            f"output. See this one with `replay show --run {seen.run}`."
+        )
+    for metric in metrics:
+        if metric not in seen.metrics:
+            raise InputError(
+                f"The check gave no metric {metric!r} for run {seen.run} ({where}). "
+                f"{near_names(metric, seen.metrics, 'metrics')} It must give a number for every output."
+            )
+        if seen.metrics[metric] is None:
+            raise InputError(
+                f"The metric {metric!r} is NaN or infinite for run {seen.run} ({where}). Make the check give a "
+                "number for every output."
+            )
 
 
 def _ending(run: Run) -> Ending:

@@ -1,0 +1,1 @@
+"""Making the runs, so that every configuration is treated alike."""
