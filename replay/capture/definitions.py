@@ -70,7 +70,7 @@ class Definition:
                 raise ValueError(f"ignore names {argument!r}, but {self.label} takes {self.signature}")
         defined.add(self)
 
-    @property
+    @cached_property
     def effect(self) -> "Effect":
         """A write that cannot be undone is irreversible."""
         return "irreversible" if self.declared_effect == "write" and not self.uses else self.declared_effect

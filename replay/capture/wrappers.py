@@ -14,6 +14,14 @@ def _sort_of(function: Any, test: Callable[[Any], bool]) -> bool:
     return test(function) or (not inspect.isroutine(function) and test(type(function).__call__))
 
 
+@functools.cache
+def _calls() -> Any:
+    """The engine is imported by the first call in a run, and not with the decorators."""
+    from replay.engine import calls
+
+    return calls
+
+
 def wrap(definition: Definition) -> Any:
     function = definition.function
     # A plain decorator over an `async def` hands the coroutine on. One that runs it cannot be called in a loop.
@@ -26,8 +34,7 @@ def wrap(definition: Definition) -> Any:
         if frame.lets_through(definition):
             with inside(frame.passing(definition)):
                 return frame.call_unrecorded(definition, args, kwargs)
-        from replay.engine import calls
-
+        calls = _calls()
         if hides_coroutine and calls.loop_is_running():
             return calls.call_async(definition, frame, args, kwargs)
         return calls.call(definition, frame, args, kwargs)
@@ -40,9 +47,7 @@ def wrap(definition: Definition) -> Any:
             with inside(frame.passing(definition)):
                 result = frame.call_unrecorded(definition, args, kwargs)
                 return await result if inspect.isawaitable(result) else result
-        from replay.engine import calls
-
-        return await calls.call_async(definition, frame, args, kwargs)
+        return await _calls().call_async(definition, frame, args, kwargs)
 
     def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         frame = current()

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from replay.capture.definitions import Definition, arguments_for
+from replay.engine.mutations import ATOMS
 from replay_store.codec import classes, secrets
 from replay_store.codec.encode import Encoded, encode_arguments
-
-_IMMUTABLE = (str, int, float, bool, bytes, type(None))
 
 
 class Call:
@@ -20,7 +19,7 @@ class Call:
             self.arguments.pop(definition.self_name, None) if definition.self_name else definition.bound_to
         )
         name = str(definition.name(*args, **kwargs)) if callable(definition.name) else definition.label
-        self.name = secrets.current().hide(name)
+        self.name = secrets.hide(name)
         self.input = self._encode()
         self.digest = self.input.digest
 
@@ -38,10 +37,12 @@ class Call:
     def mutable_arguments(self) -> dict[str, Any]:
         """The arguments in which changes are looked for. An agent's ignored ones count: it is entered."""
         definition = self.definition
+        if ATOMS.issuperset(map(type, self.arguments.values())):
+            return {}
         if definition.view is not None:
-            return {k: v for k, v in self.arguments.items() if k in definition.watched and type(v) not in _IMMUTABLE}
+            return {k: v for k, v in self.arguments.items() if k in definition.watched and type(v) not in ATOMS}
         ignored = () if definition.kind == "agent" and not definition.opaque else definition.ignore
-        return {k: v for k, v in self.arguments.items() if type(v) not in _IMMUTABLE and k not in ignored}
+        return {k: v for k, v in self.arguments.items() if type(v) not in ATOMS and k not in ignored}
 
     def apply(self, function: Callable[..., Any]) -> Any:
         """Call a stand-in or an oracle with these arguments. It gets `self` only if it asks for it."""
@@ -80,7 +81,7 @@ def _named(definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]
 
 
 def _is_storable(value: Any) -> bool:
-    return type(value) in _IMMUTABLE or encode_arguments({"value": value}).unstorable is None
+    return type(value) in ATOMS or encode_arguments({"value": value}).unstorable is None
 
 
 def _without(value: Any, path: list[str]) -> Any:

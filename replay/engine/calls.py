@@ -23,16 +23,15 @@ async def call_async(definition: Definition, frame: Frame, args: tuple[Any, ...]
 
 
 async def _perform(style: Style, frame: Frame, made: Call) -> Reply:
-    assert frame.session is not None
-    step = OpenStep(frame.session, frame, made)
+    step = OpenStep(style, frame, made)
     substitution = None if step.swap is None else Substitution(step)
     try:
-        await step.begin(style)
+        await step.begin()
         if substitution is not None:
-            await substitution.prepare(style)
-        reply = await _reuse(step, style, substitution) if step.reusing else None
+            await substitution.prepare()
+        reply = await _reuse(step, substitution) if step.reusing else None
         if reply is None:
-            reply = await _run(step, style, substitution)
+            reply = await _run(step, substitution)
     except BaseException as error:
         if is_cancellation(error) and step.number:  # While it waited for its turn.
             reusing.end_cancelled(step, error)
@@ -43,20 +42,20 @@ async def _perform(style: Style, frame: Frame, made: Call) -> Reply:
     return reply
 
 
-async def _reuse(step: OpenStep, style: Style, substitution: Substitution | None) -> Reply | None:
+async def _reuse(step: OpenStep, substitution: Substitution | None) -> Reply | None:
     """None if the step has to run after all."""
     end = step.recorded and step.recorded.end
     if end is None or end.ending == "cancelled":
         if substitution is not None and (replaced := substitution.replace(Reply(error=TimeoutError()))):
             reusing.end_reused(step, **_swapped(step, replaced))
             return replaced
-        await reusing.wait_for_cancellation(step, style)
+        await reusing.wait_for_cancellation(step)
         step.give_up_reuse("unfinished")
         return None
     reply = reusing.recorded_reply(step)
     if reply is None:
         return None
-    await step.wait_turn(style)
+    await step.wait_turn()
     if not reusing.redo_edits(step):
         return None
     replaced = substitution and substitution.replace(reply)
@@ -69,11 +68,11 @@ def _swapped(step: OpenStep, reply: Reply) -> dict[str, Any]:
     return {"origin": "swapped", "ending": "returned", "output": output, "error": None, "exception": None}
 
 
-async def _run(step: OpenStep, style: Style, substitution: Substitution | None) -> Reply:
+async def _run(step: OpenStep, substitution: Substitution | None) -> Reply:
     with inside(step.frame):
-        reply = await style.run(running.body(step))
-    if reply.error is None or isinstance(reply.error, Exception):
-        await step.wait_turn(style)
+        reply = await step.style.run(running.body(step))
+    if step.recorded is not None and (reply.error is None or isinstance(reply.error, Exception)):
+        await step.wait_turn()
         if substitution is not None and not step.cut_short:
             reply = substitution.replace(reply) or reply
     output = encode(reply.value) if reply.error is None else None

@@ -4,7 +4,6 @@ import itertools
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,6 +12,7 @@ from replay_store.codec.encode import Encoded
 from replay_store.errors import StoreError
 from replay_store.records import Ref, RunEnd, Step, StepEnd
 from replay_store.store import Store
+from replay_store.trees import events
 
 
 def report_loss(error: StoreError) -> None:
@@ -65,39 +65,25 @@ class Journal:
             self._fail(error)
         return self.failure is None
 
-    def start(self, **fields: Any) -> int:
+    def start(self, step: Step) -> int:
+        """Commit a step's start as of now, and give its number."""
         with self._guard:
             number = next(self._steps)
-            self._append(Step(run=self.run or 0, step=number, event=next(self._events), started_at=now(), **fields))
+            self._append(replace(step, run=self.run or 0, step=number, event=next(self._events), started_at=now()))
             return number
 
-    def end(self, step: int, **fields: Any) -> None:
+    def end(self, number: int, end: StepEnd) -> None:
         with self._guard:
-            self._append(StepEnd(run=self.run or 0, step=step, event=next(self._events), ended_at=now(), **fields))
+            self._append(replace(end, run=self.run or 0, step=number, event=next(self._events), ended_at=now()))
 
-    def copy_end(self, number: int, recorded: Step, **changes: Any) -> None:
-        """End a step as a recorded one ended."""
-        end = recorded.end
-        if end is not None:
-            closing = replace(end.closing, took=recorded.seconds, clock=end.closing.clock or end.ended_at)
-            kept = {name: getattr(end, name) for name in ("ending", "output", "error", "exception", "model")}
-            tokens = {"input_tokens": end.input_tokens, "output_tokens": end.output_tokens}
-            self.end(number, **kept | tokens | {"origin": "reused", "closing": closing} | changes)
-
-    def copy_inside(self, number: int, recorded: Step, inner: Sequence[Step]) -> None:
-        """Copy the steps inside one that was reused whole, so that the replay is a whole run."""
-        numbers: dict[int | None, int] = {recorded.step: number}
-        events = [(step.event, step) for step in inner] + [(step.end.event, step) for step in inner if step.end]
-        for event, step in sorted(events, key=lambda pair: pair[0]):
-            if event != step.event:
-                self.copy_end(numbers[step.step], step)
-                continue
-            numbers[step.step] = self.start(
-                **{name: getattr(step, name) for name in ("kind", "name", "agent", "digest", "input")},
-                parent=numbers[step.parent],
-                began_as="reused",
-                opening=replace(step.opening, source=step.step),
-            )
+    def copy_inside(self, number: int, inner: Sequence[Step]) -> None:
+        """Write the steps that were inside a step of another run, inside step `number` of this one."""
+        numbers: dict[int | None, int] = {}
+        for starts, step in events(inner):
+            if starts:
+                numbers[step.step] = self.start(replace(step, parent=numbers.get(step.parent, number)))
+            elif step.end is not None:
+                self.end(numbers[step.step], step.end)
 
     def end_run(self, end: RunEnd) -> None:
         """A run that lost a write is never shown as complete."""

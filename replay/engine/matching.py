@@ -1,37 +1,11 @@
 """Finds the recorded counterpart of a call, among the recorded calls of its enclosing step."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from replay_store.records import Step
-
-
-class StepTree:
-    """A run's steps, by number and by nesting."""
-
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self.steps = {step.step: step for step in steps}
-        self.children: defaultdict[int | None, list[Step]] = defaultdict(list)
-        for step in steps:
-            self.children[step.parent].append(step)
-
-    def ancestors(self, number: int) -> Iterator[Step]:
-        """Nearest first."""
-        step = self.steps[number]
-        while step.parent is not None and step.parent < step.step:
-            step = self.steps[step.parent]
-            yield step
-
-    def descendants(self, number: int) -> list[Step]:
-        """In the order they started."""
-        found, pending = [], [number]
-        while pending:
-            parent = pending.pop()
-            children = [child for child in self.children.get(parent, ()) if child.step > parent]
-            found += children
-            pending += [child.step for child in children]
-        return sorted(found, key=lambda step: step.step)
+from replay_store.trees import StepTree as StepTree
 
 
 class Match(NamedTuple):

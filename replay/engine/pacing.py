@@ -8,9 +8,9 @@ and a reused step that came back at once would win every race: from then on each
 import threading
 from time import monotonic
 
-from replay.engine.matching import StepTree
 from replay.engine.styles import Sleeper
 from replay_store.records import Step
+from replay_store.trees import StepTree, events
 
 MAX_GAP = 0.05
 SLACK = 2.0
@@ -19,14 +19,13 @@ SLACK = 2.0
 
 def overlapping(tree: StepTree) -> set[int]:
     """The steps that were open together with one that is neither inside nor around them."""
-    events = [(step.event, True, step.step) for step in tree.steps.values() if not _abandoned(step)]
-    events += [(s.end.event, False, s.step) for s in tree.steps.values() if s.end and not _abandoned(s)]
     found: set[int] = set()
     running: set[int] = set()
     alone: set[int] = set()
-    for _, starts, number in sorted(events):
+    for starts, step in events(step for step in tree.steps.values() if not _abandoned(step)):
+        number = step.step
         if starts:
-            around = running.intersection(step.step for step in tree.ancestors(number))
+            around = running.intersection(each.step for each in tree.ancestors(number))
             if len(running) > len(around):
                 found |= (alone - around) | {number}
                 alone &= around

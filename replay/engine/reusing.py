@@ -3,17 +3,18 @@
 import time
 from typing import Any
 
+from msgspec.structs import replace
+
 from replay.capture.context import Stop
 from replay.engine import mutations
 from replay.engine.pacing import SLACK
 from replay.engine.replies import Reply
 from replay.engine.running import end_ran
 from replay.engine.steps import OpenStep
-from replay.engine.styles import Style
 from replay.world.footprints import recorded_footprint
 from replay_store.codec.decode import decode
 from replay_store.errors import DecodeError
-from replay_store.records import Step
+from replay_store.records import Step, StepEnd
 
 
 def recorded_reply(step: OpenStep) -> Reply | None:
@@ -40,7 +41,7 @@ def rebuild(step: OpenStep, recorded: Step) -> Reply:
     return Reply(decode(store.tree(end.output), step.definition.returns), error)
 
 
-async def wait_for_cancellation(step: OpenStep, style: Style) -> None:
+async def wait_for_cancellation(step: OpenStep) -> None:
     """The recording has no result: the step was cancelled, or the run ended first. If this returns,
     neither has happened in time, and the result is wanted after all."""
     playback, recorded = step.session.playback, step.recorded
@@ -48,7 +49,7 @@ async def wait_for_cancellation(step: OpenStep, style: Style) -> None:
     run_end = playback.run.end.ended_at if playback.run.end else recorded.started_at
     took = run_end - recorded.started_at if recorded.seconds is None else recorded.seconds
     deadline = step.began + 1.5 * took + SLACK
-    sleeper = style.sleeper()
+    sleeper = step.style.sleeper()
     while sleeper is not None and (left := deadline - time.monotonic()) > 0:
         step.session.raise_if_stopped(step.parent)
         if step.session.returned:
@@ -82,18 +83,30 @@ def end_reused(step: OpenStep, **changes: Any) -> None:
     playback.reused.update(each.step for each in [recorded, *inner])
     if inner:
         playback.unmet.difference_update(each.step for each in inner)
-        session.journal.copy_inside(step.number, recorded, inner)
-    if recorded.end is not None:
-        closing = recorded.end.closing
+        session.journal.copy_inside(step.number, [_as_reused(each) for each in inner])  # The replay is a whole run.
+    if (end := _reused_end(recorded)) is not None:
+        closing = end.closing
         step.footprint.redo(recorded_footprint(playback.tree, recorded))
         session.note_used(step, closing.used)
         playback.objects.reused(step.call, closing)
         if session.clock is not None:
-            session.clock.advance(closing.clock or recorded.end.ended_at)
-        session.journal.copy_end(step.number, recorded, **changes)
+            session.clock.advance(closing.clock or end.ended_at)
+        session.journal.end(step.number, replace(end, **changes))
     elif changes:
-        session.journal.end(step.number, **changes)
+        session.journal.end(step.number, StepEnd(**changes))
     step.passed()
+
+
+def _as_reused(step: Step) -> Step:
+    return replace(step, began_as="reused", opening=replace(step.opening, source=step.step), end=_reused_end(step))
+
+
+def _reused_end(step: Step) -> StepEnd | None:
+    """It keeps how long the step took, and the time at which it ended, when it ran."""
+    if (end := step.end) is None:
+        return None
+    closing = replace(end.closing, took=step.seconds, clock=end.closing.clock or end.ended_at)
+    return replace(end, origin="reused", closing=closing)
 
 
 def end_cancelled(step: OpenStep, error: BaseException) -> None:

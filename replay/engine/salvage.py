@@ -9,18 +9,19 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from replay.engine import mutations
-from replay.engine.matching import Match, Matcher, StepTree
+from replay.engine.matching import Match, Matcher
 from replay.engine.pacing import overlapping
 from replay.engine.replies import Reply
-from replay.engine.styles import SYNC, Style
+from replay.engine.styles import SYNC
 from replay.world.footprints import recorded_footprint
 from replay_store.codec.decode import decode
 from replay_store.errors import DecodeError
 from replay_store.records import Step, StepEnd
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 if TYPE_CHECKING:
     from replay.engine.steps import OpenStep
@@ -40,16 +41,16 @@ class Salvage:
         self._overlapped = [overlapping(matcher.tree) for matcher in self._matchers]
         self._changed_objects: dict[int, object] = {}
 
-    def look_up(self, step: "OpenStep", lane: str) -> list[Match]:
+    def look_up(self, step: "OpenStep") -> list[Match]:
         """The step's counterpart in each attempt."""
         if step.parent is None:
-            return [matcher.find(None, step.call.key, lane) for matcher in self._matchers]
+            return [matcher.find(None, step.call.key, step.lane) for matcher in self._matchers]
         return [
-            around if around.step is None else matcher.find(around.step.step, step.call.key, lane)
+            around if around.step is None else matcher.find(around.step.step, step.call.key, step.lane)
             for matcher, around in zip(self._matchers, step.parent.attempted, strict=True)
         ]
 
-    def result_for(self, step: "OpenStep", style: Style) -> "Salvaged | None":
+    def result_for(self, step: "OpenStep") -> "Salvaged | None":
         """None if the step's body has to run."""
         for match, matcher, overlapped in zip(step.attempted, self._matchers, self._overlapped, strict=True):
             paid, end = match.step, match.step and match.step.end
@@ -61,7 +62,7 @@ class Salvage:
                     error, edits = (decode(self._store.tree(ref)) for ref in (end.exception, end.closing.edits))
                 except DecodeError:
                     continue
-                return Salvaged(step, style, matcher.tree, paid, end, Reply(value, error), edits)
+                return Salvaged(step, matcher.tree, paid, end, Reply(value, error), edits)
         return None
 
     def _is_stateful(self, step: "OpenStep", end: StepEnd) -> bool:
@@ -105,7 +106,6 @@ def _serves(step: "OpenStep", paid: Step, end: StepEnd, tree: StepTree) -> bool:
 
 class Salvaged(NamedTuple):
     step: "OpenStep"
-    style: Style
     tree: StepTree
     paid: Step
     end: StepEnd
@@ -114,8 +114,8 @@ class Salvaged(NamedTuple):
 
     def body(self) -> Callable[[], Any]:
         if self.paid.opening.stream:
-            return self._items if self.style is SYNC else self._items_async
-        return self._call if self.style is SYNC else self._call_async
+            return self._items if self.step.style is SYNC else self._items_async
+        return self._call if self.step.style is SYNC else self._call_async
 
     def _call(self) -> Any:
         time.sleep(max(self.paid.seconds or 0, 0))
@@ -137,7 +137,7 @@ class Salvaged(NamedTuple):
         self.reply.deliver()
 
     async def _wait(self) -> None:
-        if sleeper := self.style.sleeper():
+        if sleeper := self.step.style.sleeper():
             await sleeper.sleep(max(self.paid.seconds or 0, 0))
 
     def _redo(self) -> Reply:
@@ -159,19 +159,13 @@ class Salvaged(NamedTuple):
     def _copy_inside(self) -> None:
         """With the origins and sources that they had."""
         session, inner = self.step.session, self.tree.descendants(self.paid.step)
-        numbers: dict[int | None, int] = {self.paid.step: self.step.number}
-        events = [(each.event, each) for each in inner] + [(each.end.event, each) for each in inner if each.end]
-        for event, each in sorted(events, key=lambda pair: pair[0]):
-            if event == each.event:
-                fields = _without(asdict(each), "started_at", "end") | {"parent": numbers[each.parent]}
-                numbers[each.step] = session.journal.start(**fields)
-            elif end := each.end:
-                closing = replace(end.closing, took=each.seconds, extra={SALVAGED: end.run} | end.closing.extra)
-                session.journal.end(numbers[each.step], **_without(asdict(end), "ended_at") | {"closing": closing})
-                if session.playback is not None:
-                    session.playback.unmet.discard(each.opening.source or 0)
+        session.journal.copy_inside(self.step.number, [_as_salvaged(each) for each in inner])
+        if session.playback is not None:
+            session.playback.unmet.difference_update(each.opening.source for each in inner if each.end)
 
 
-def _without(fields: dict[str, Any], *names: str) -> dict[str, Any]:
-    """What the journal fills in is left out too."""
-    return {name: value for name, value in fields.items() if name not in ("run", "step", "event", *names)}
+def _as_salvaged(step: Step) -> Step:
+    if (end := step.end) is None:
+        return step
+    closing = replace(end.closing, took=step.seconds, extra={SALVAGED: end.run} | end.closing.extra)
+    return replace(step, end=replace(end, closing=closing))

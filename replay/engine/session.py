@@ -126,9 +126,11 @@ class Session:
         self.permit(definition, definition.label, frame.step, "It was called where nothing is recorded")
         return True
 
-    def permit(self, definition: Definition, name: str, around: "OpenStep | None", why: str) -> None:
-        """Stop the run, unless this function's body, or its stand-in, may really run."""
-        if definition.effect == "irreversible" and not (self._may_fire(name) or self.stands_in(definition)):
+    def permit(self, definition: Definition, name: str, around: "OpenStep | None", why: str) -> bool:
+        """Stop the run, unless this function's body or its stand-in may really run. True for the stand-in."""
+        if definition.stand_in is not None and not self.plan.fire:
+            return True
+        if definition.effect == "irreversible" and not self._may_fire(name):
             if name not in self.plan.allow:
                 advice = how_to_classify(definition.declaring)
                 raise self.stop("blocked", f"{name} is irreversible, so it was not fired. {why}. {advice}", around)
@@ -137,9 +139,7 @@ class Session:
             self.warn(f"{name} is irreversible, and was really fired under --allow.")
         if definition.kind == "model" and self.meter is not None and (refusal := self.meter.refusal()):
             raise self.stop("budget", refusal, around)
-
-    def stands_in(self, definition: Definition) -> bool:
-        return definition.stand_in is not None and not self.plan.fire
+        return False
 
     def _may_fire(self, name: str) -> bool:
         if not self.plan.fire or name in self.plan.never_fire:

@@ -1,6 +1,7 @@
 """A step in progress: how it finds its recorded counterpart, and decides what to do about it."""
 
 import time
+from collections.abc import Sequence
 from typing import Any, final
 
 from replay.capture.context import Frame
@@ -10,91 +11,104 @@ from replay.engine.arguments import Call
 from replay.engine.matching import Match
 from replay.engine.plans import Swap
 from replay.engine.salvage import Salvaged
-from replay.engine.session import Session
-from replay.engine.styles import SYNC, Style
+from replay.engine.styles import Style
 from replay.engine.usage import Usage
 from replay.world.footprints import Footprint
 from replay_store.records import Opening, Origin, Step
 
 _ORIGINS: dict[str, Origin] = {"reuse": "reused", "enter": "entered", "live": "live"}
-_LIVE = rules.Decision("live", "new")
 
 
 @final
 class OpenStep:
-    def __init__(self, session: Session, caller: Frame, call: Call) -> None:
+    number = 0
+    """Until it has begun."""
+    match = Match(None, exact=False)
+    recorded: Step | None = None
+    decision = rules.Decision("live", "new")
+    origin: Origin = "live"
+    off = False
+    stood_in = False
+    cut_short = False
+
+    swap: Swap | None = None
+    rerouted_by: "OpenStep | None" = None
+    """The step, this or one around it, whose model calls go to another model."""
+    rerouted = False
+    attempted: Sequence[Match] = ()
+    """Its counterpart in each interrupted attempt at this run."""
+    salvaged: Salvaged | None = None
+
+    # To tell what its body changed.
+    first_call = False
+    watch: surroundings.Watch | None = None
+    arguments_before: mutations.Snapshot | None = None
+    owner_before: mutations.Snapshot | None = None
+
+    outage = False
+    """For integrations: it returned, but what it returned is an outage."""
+    kept_reply = False
+    """For integrations: its reply went somewhere that a substitute does not reach."""
+
+    def __init__(self, style: Style, caller: Frame, call: Call) -> None:
+        session = caller.session
+        assert session is not None
         self.session = session
-        self.parent = caller.step
+        self.style = style
+        self.parent = parent = caller.step
+        self.lane = caller.lane
         self.call = call
         self.definition = definition = call.definition
         self.frame = Frame(session, self)
-        self.agent: str | None = call.name if definition.kind == "agent" else self.parent and self.parent.agent
+        self.agent: str | None = call.name if definition.kind == "agent" else parent and parent.agent
         self.usage = Usage()
         self.used: dict[str, str | None] = {}
         self.extra: dict[str, Any] = {}
         """For integrations: stored with the step's end."""
-        self.outage = False
-        """For integrations: it returned, but what it returned is an outage."""
-        self.kept_reply = False
-        """For integrations: its reply went somewhere that a substitute does not reach."""
-        self.cut_short = False
-        self.swap: Swap | None = None
-        self.rerouted_by: OpenStep | None = self.parent and self.parent.rerouted_by
-        """The step, this or one around it, whose model calls go to another model."""
-        self.rerouted = False
-        self.snapshots: tuple[mutations.Snapshot | None, mutations.Snapshot | None] = (None, None)
-        self.began = time.monotonic()
-
-        session.raise_if_stopped(self.parent)
-        self.off = definition.off is not NOT_GIVEN and session.read(self.frame, f"module:{call.name}") == "off"
-        self._lane = caller.lane
-        with session.guard:
-            self.match = self._look_up()
-            self.attempted: list[Match] = session.salvage.look_up(self, self._lane) if session.salvage else []
-        self.salvaged: Salvaged | None = None
-        self._style: Style = SYNC
-        self.recorded: Step | None = self.match.step
         self.footprint = Footprint(self)
-        self.decision = _LIVE
-        self.stood_in = self.first_call = False
-        self.watch: surroundings.Watch | None = None
-        self.number = 0
-        """Until it has begun."""
 
-    def _look_up(self) -> Match:
-        playback, around = self.session.playback, self.parent
-        if playback is None or (around is not None and around.recorded is None):
-            return Match(None, exact=False)
-        match = playback.matcher.find(around and around.recorded and around.recorded.step, self.call.key, self._lane)
-        self.swap = playback.take_swap(match)
-        if self.swap is not None and self.swap.model is not None and not self.session.plan.strict:
-            self.rerouted_by = self
-        return match
+        session.raise_if_stopped(parent)
+        if definition.off is not NOT_GIVEN:
+            self.off = session.read(self.frame, f"module:{call.name}") == "off"
+        if session.playback is not None or session.salvage is not None:
+            with session.guard:
+                self._look_up()
 
-    async def begin(self, style: Style, *, stream: bool = False) -> None:
+    def _look_up(self) -> None:
+        session, playback, around = self.session, self.session.playback, self.parent
+        self.rerouted_by = around and around.rerouted_by
+        if playback is not None and (around is None or around.recorded is not None):
+            enclosing = around and around.recorded and around.recorded.step
+            self.match = playback.matcher.find(enclosing, self.call.key, self.lane)
+            self.recorded, self.swap = self.match.step, playback.take_swap(self.match)
+            if self.swap is not None and self.swap.model is not None and not session.plan.strict:
+                self.rerouted_by = self
+        if session.salvage is not None:
+            self.attempted = session.salvage.look_up(self)
+
+    async def begin(self, *, stream: bool = False) -> None:
         """Take its resources, decide, and commit its start: for an irreversible tool, the intent to fire."""
-        session, playback = self.session, self.session.playback
-        self._style = style
-        await self.footprint.enter(style)
+        session, playback, is_tool = self.session, self.session.playback, self.definition.kind == "tool"
+        if is_tool:
+            await self.footprint.enter()
         self.began = time.monotonic()
         if playback is not None:
             rerouted = self.rerouted_by is not None
             situation = playback.situation(self.call, self.match, self.footprint, off=self.off, rerouted=rerouted)
-            self.decision = rules.decide(self.definition, self.match, session.plan, situation)
-        if self.decision.action == "live":
-            self._go_live(self.decision.why)
-        self.number = self._write_start(self._lane, stream)
-        self.footprint.begun(stream=stream)
+            self._decided(rules.decide(self.definition, self.match, session.plan, situation))
+        if self.origin == "live":
+            self._go_live()
+        self.number = self._write_start(stream)
+        if is_tool:
+            self.footprint.begun(stream=stream)
         if playback is not None and self.recorded is not None:
             self._follow(self.recorded)
 
-    @property
-    def origin(self) -> Origin:
-        return _ORIGINS[self.decision.action]
+    def _decided(self, decision: rules.Decision) -> None:
+        self.decision, self.origin = decision, _ORIGINS[decision.action]
 
-    def _go_live(self, why: rules.Why | None, detail: str = "") -> None:
-        session, playback = self.session, self.session.playback
-        self.decision = rules.Decision("live", why)
+    def _go_live(self, detail: str = "") -> None:
+        session, playback, why = self.session, self.session.playback, self.decision.why
         explanation = ""
         if playback is not None:
             if session.plan.strict:
@@ -104,14 +118,12 @@ class OpenStep:
                 session.warn(divergence.cause(self, why, detail))
             if self.definition.effect == "irreversible":
                 explanation = divergence.cause(self, why, detail).rstrip(".")
-        self.salvaged = session.salvage.result_for(self, self._style) if session.salvage else None
-        if self.salvaged is not None:
-            self.stood_in = self.salvaged.end.closing.stood_in
+        if session.salvage is not None and (salvaged := session.salvage.result_for(self)):
+            self.salvaged, self.stood_in = salvaged, salvaged.end.closing.stood_in
         elif not self.off:
-            session.permit(self.definition, self.call.name, self.parent, explanation)
-            self.stood_in = session.stands_in(self.definition)
-        if self.definition.kind == "model" and "model" in self.call.arguments and self.definition.view is None:
-            if (model := self.reroute()) is not None:
+            self.stood_in = session.permit(self.definition, self.call.name, self.parent, explanation)
+        if self.rerouted_by and self.definition.kind == "model" and self.definition.view is None:
+            if "model" in self.call.arguments and (model := self.reroute()) is not None:
                 self.call = self.call.with_argument("model", model)
 
     def reroute(self) -> str | None:
@@ -122,40 +134,40 @@ class OpenStep:
         target.rerouted = True
         return target.swap.model
 
-    def _write_start(self, lane: str, stream: bool) -> int:
-        session, definition, call = self.session, self.definition, self.call
-        first = self.first_call = (
-            definition.kind != "value" and definition not in session.seen and session.journal.writing
-        )
-        if first:
+    def _write_start(self, stream: bool) -> int:
+        session, definition, call, recorded = self.session, self.definition, self.call, self.recorded
+        if definition not in session.seen and definition.kind != "value" and session.journal.writing:
             session.seen.add(definition)
-        recorded = self.recorded
+            self.first_call = True
+        opening = Opening(
+            source=recorded and recorded.step,
+            lane=self.lane,
+            role=definition.role,
+            effect=definition.declared_effect if definition.kind == "tool" else None,
+            opaque=definition.opaque,
+            method=call.owner is not None,
+            stream=stream,
+            off=self.off,
+            unstorable=call.input.unstorable,
+            sees=self._sees() if self.origin == "reused" else None,
+            code=definition.code if self.first_call else None,
+        )
         return session.journal.start(
-            parent=self.parent and self.parent.number,
-            kind=definition.kind,
-            name=call.name,
-            agent=self.agent,
-            digest=call.digest,
-            input=session.journal.put(call.input),
-            began_as=self.origin,
-            opening=Opening(
-                source=recorded and recorded.step,
-                lane=lane,
-                role=definition.role,
-                effect=definition.declared_effect if definition.kind == "tool" else None,
-                opaque=definition.opaque,
-                method=call.owner is not None,
-                stream=stream,
-                off=self.off,
-                unstorable=call.input.unstorable,
-                sees=self._sees(),
-                code=definition.code if first else None,
-            ),
+            Step(
+                parent=self.parent and self.parent.number,
+                kind=definition.kind,
+                name=call.name,
+                agent=self.agent,
+                digest=call.digest,
+                input=session.journal.put(call.input),
+                began_as=self.origin,
+                opening=opening,
+            )
         )
 
     def _sees(self) -> str | None:
         session, definition = self.session, self.definition
-        if not (self.reusing and session.plan.swaps and session.playback and session.playback.pacer.disturbed):
+        if not (session.plan.swaps and session.playback and session.playback.pacer.disturbed):
             return None
         can_run = definition.effect != "irreversible" and definition.kind in ("model", "tool")
         return surroundings.seen_by(definition, self.call.owner) if can_run and definition.view is None else None
@@ -164,7 +176,7 @@ class OpenStep:
         playback = self.session.playback
         assert playback is not None
         playback.pacer.happened(recorded.event)
-        if self.decision.action == "reuse":
+        if self.origin == "reused":
             for inner in playback.tree.descendants(recorded.step):
                 playback.pacer.happened(inner.event)
                 if inner.end:
@@ -172,21 +184,22 @@ class OpenStep:
 
     @property
     def reusing(self) -> Step | None:
-        return self.recorded if self.decision.action == "reuse" else None
+        return self.recorded if self.origin == "reused" else None
 
     def give_up_reuse(self, why: rules.Why, detail: str = "") -> None:
         if why == "unstorable" and self.definition.kind == "agent" and not self.definition.opaque:
-            self.decision = rules.Decision("enter")
+            self._decided(rules.Decision("enter"))
             self.session.warn(f"{self.call.name} runs again in each replay. {detail}")
         else:
-            self._go_live(why, detail)
+            self._decided(rules.Decision("live", why))
+            self._go_live(detail)
 
-    async def wait_turn(self, style: Style) -> None:
+    async def wait_turn(self) -> None:
         playback, recorded = self.session.playback, self.recorded
-        if playback is None or recorded is None or recorded.end is None or self.decision.action == "live":
+        if playback is None or recorded is None or recorded.end is None or self.origin == "live":
             return
-        if recorded.step in playback.pacer.overlapped and (sleeper := style.sleeper()):
-            timed = self.decision.action == "reuse"
+        if recorded.step in playback.pacer.overlapped and (sleeper := self.style.sleeper()):
+            timed = self.origin == "reused"
             await playback.pacer.wait(recorded, recorded.end.event, self.began, sleeper, timed=timed)
 
     def passed(self) -> None:

@@ -65,9 +65,8 @@ class AsyncStream:
 
 class _Stream:
     def __init__(self, style: Style, frame: Frame, call: Call) -> None:
-        assert frame.session is not None
         self.style = style
-        self.step = OpenStep(frame.session, frame, call)
+        self.step = OpenStep(style, frame, call)
         self.started = False
         self.ended = False
         self.generator: Any = None
@@ -109,10 +108,10 @@ class _Stream:
 
     async def _open(self) -> None:
         step = self.step
-        await step.begin(self.style, stream=True)
+        await step.begin(stream=True)
         step.session.open_streams[id(self)] = lambda: self._end(Reply(), "abandoned")
         if self.substitution is not None:
-            await self.substitution.prepare(self.style)
+            await self.substitution.prepare()
         if (reply := reusing.recorded_reply(step)) is not None:
             self._queue_recorded(reply)
         if step.reusing is None:
@@ -182,7 +181,7 @@ class _Stream:
             with inside(self.step.frame):
                 reply = await self.style.advance(self.generator, given)
             if reply.is_last and not closing and not isinstance(reply.error, Stop):
-                await self.step.wait_turn(self.style)
+                await self.step.wait_turn()
             return reply
         if closing:
             return Reply(done=True)
@@ -198,9 +197,9 @@ class _Stream:
         end = step.recorded and step.recorded.end
         if step.reusing and not self._swapped and (end is None or end.ending in ("cancelled", "abandoned")):
             if end is None or end.ending == "cancelled":
-                await reusing.wait_for_cancellation(step, self.style)
+                await reusing.wait_for_cancellation(step)
             raise divergence.overrun(step, "the program reads more of it than was read when it was recorded")
-        await step.wait_turn(self.style)
+        await step.wait_turn()
         if step.reusing and not reusing.redo_edits(step):
             raise divergence.overrun(step, "what it changed in its arguments cannot be changed again")
         return self.last

@@ -12,7 +12,7 @@ from replay.capture.context import inside
 from replay.engine import reusing
 from replay.engine.replies import Reply
 from replay.engine.steps import OpenStep
-from replay.engine.styles import Style, collect
+from replay.engine.styles import collect
 from replay.values.conforming import MISSING, Mismatch, conform
 from replay_store.codec.decode import decode
 from replay_store.codec.encode import encode
@@ -34,7 +34,7 @@ class Substitution:
     def rehearsal(self) -> bool:
         return self._step.session.plan.strict
 
-    async def prepare(self, style: Style) -> None:
+    async def prepare(self) -> None:
         """Get the substitute. An oracle is asked before the target can change its arguments."""
         if self._swap.value is not None:
             tree = msgspec.json.decode(self._swap.value)
@@ -45,9 +45,9 @@ class Substitution:
         elif self._swap.oracle is not None and not self.rehearsal:
             session = self._step.session
             paid = None if session.salvage is None or self._stream else session.salvage.substitute_for(self._step)
-            self._given = await self._ask(session.oracles[self._swap.oracle], style) if paid is None else paid.value
+            self._given = await self._ask(session.oracles[self._swap.oracle]) if paid is None else paid.value
 
-    async def _ask(self, oracle: Callable[..., Any], style: Style) -> Any:
+    async def _ask(self, oracle: Callable[..., Any]) -> Any:
         step, session = self._step, self._step.session
         args = [_copy(arg) for arg in step.call.args_for(oracle)]
         kwargs = {name: _copy(arg) for name, arg in step.call.kwargs.items()}
@@ -56,7 +56,7 @@ class Substitution:
                 given = oracle(*args, **kwargs)
                 if inspect.isasyncgen(given):
                     given = collect(given)
-                return list(given) if inspect.isgenerator(given) else await style.settle(given)
+                return list(given) if inspect.isgenerator(given) else await step.style.settle(given)
         except Exception as error:
             kind = "outage" if session.is_new_outage(error) else "input"
             raise session.stop(kind, f"The oracle {self._swap.oracle} raised {summary(error)}", step) from None

@@ -27,10 +27,12 @@ class Usage:
 
     def infer(self, responses: list[Any], arguments: dict[str, Any]) -> None:
         """Fill in what was not reported. Of a stream's chunks, the last that has usage counts."""
-        named = [*(model for _, _, model in self.captured[-1:]), arguments.get("model")]
-        if self.input_tokens is None and all(sent is not None for sent, _, _ in self.captured):
-            for input_tokens, output_tokens, _ in self.captured:
-                self.add(input_tokens or 0, output_tokens or 0, None)
+        named = [arguments.get("model")]
+        if self.captured:
+            named.insert(0, self.captured[-1][2])
+            if self.input_tokens is None and all(sent is not None for sent, _, _ in self.captured):
+                for input_tokens, output_tokens, _ in self.captured:
+                    self.add(input_tokens or 0, output_tokens or 0, None)
         for response in reversed(responses):
             if isinstance(response, str):
                 continue
@@ -41,7 +43,9 @@ class Usage:
                     written = _field(counts, received)
                     self.add(count, written if type(written) is int else 0, None)
                     break
-        self.model = self.model or next((name for name in named if isinstance(name, str)), None)
+        for name in named:
+            if not self.model and isinstance(name, str):
+                self.model = name
 
 
 def _field(holder: Any, name: str) -> Any:

@@ -12,13 +12,12 @@ data
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from replay.engine.matching import StepTree
 from replay.values.differences import leaves
 from replay_store.records import Run, Step
 from replay_store.store import Store
+from replay_store.trees import StepTree, events
 
 if TYPE_CHECKING:
     import networkx
@@ -56,7 +55,7 @@ def dag_of(store: Store, run: Run) -> "Dag":
         if source < target and source in dag:
             dag.add_edge(source, target, kinds=[*dag.get_edge_data(source, target, {}).get("kinds", ()), kind])
 
-    for starts, step in _events(tree):
+    for starts, step in events(tree.steps.values()):
         if starts:
             link(step.parent or 0, step.step, "call")
             for earlier in replied[step.parent]:
@@ -86,13 +85,6 @@ def upstream(dag: "Dag", step: int) -> list[int]:
         weight=lambda _a, _b, edge: min(_DISTANCE[kind] for kind in edge["kinds"]),
     )
     return sorted(distances.keys() - {step}, key=lambda number: (distances[number], number))
-
-
-def _events(tree: StepTree) -> Iterator[tuple[bool, Step]]:
-    events = [(step.event, True, step) for step in tree.steps.values()]
-    events += [(step.end.event, False, step) for step in tree.steps.values() if step.end]
-    for _, starts, step in sorted(events, key=lambda event: event[0]):
-        yield starts, step
 
 
 def _same_branch(a: Step, b: Step) -> bool:

@@ -5,14 +5,13 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from replay.engine.matching import StepTree
 from replay.engine.mutations import ATOMS
 from replay.engine.pacing import SLACK
 from replay.engine.replies import Reply
-from replay.engine.styles import Style
 from replay.world import locks
 from replay.world.worlds import Held
 from replay_store.records import Step, Touch
+from replay_store.trees import StepTree, events
 
 if TYPE_CHECKING:
     from replay.engine.steps import OpenStep
@@ -43,11 +42,9 @@ def predecessors(tree: StepTree) -> dict[int, list[Step]]:
         return [(each.parent, each.opening.lane) for each in [step, *tree.ancestors(step.step)] if each.opening.lane]
 
     users = [step for step in tree.steps.values() if step.end and step.end.closing.world and step.kind != "agent"]
-    events = sorted([(s.event, True, s.step) for s in users] + [(s.end.event, False, s.step) for s in users if s.end])
     since_write: defaultdict[str, list[Step]] = defaultdict(list)
     found: defaultdict[int, list[Step]] = defaultdict(list)
-    for _, starts, number in events:
-        step = tree.steps[number]
+    for starts, step in events(users):
         for key, touch in step.end.closing.world.items() if step.end else ():
             if starts:
                 earlier = (
@@ -55,7 +52,7 @@ def predecessors(tree: StepTree) -> dict[int, list[Step]]:
                     if touch.after
                     else [s for s in since_write[key][:1] if s.end and s.end.closing.world[key].after]
                 )
-                found[number] += [each for each in earlier if branch(each) != branch(step)]
+                found[step.step] += [each for each in earlier if branch(each) != branch(step)]
             elif touch.after:
                 since_write[key] = [step]
             else:
@@ -72,17 +69,17 @@ class Footprint:
         """Those that it may have changed."""
         self._locked = False
 
-    async def enter(self, style: Style) -> None:
+    async def enter(self) -> None:
         """Take the tool's resources, and note their states. A read that names none is matched on all."""
         step, definition = self._step, self._step.definition
-        if definition.kind != "tool" or not (definition.uses or definition.effect == "read"):
+        if not (definition.uses or definition.effect == "read"):
             return
         self._used = {self._world.hold(resource) for resource in definition.uses}
         wanted = list(self._used) if definition.uses else self._world.all()
         if not wanted:
             return
-        await self._wait_for_predecessors(style)
-        self._locked = await locks.acquire(step, [held.identity for held in wanted], style.sleeper())
+        await self._wait_for_predecessors()
+        self._locked = await locks.acquire(step, [held.identity for held in wanted], step.style.sleeper())
         if not self._locked and definition.uses:
             step.session.warn(
                 f"{step.call.name} ran without the lock of its resources, as waiting for it would never have "
@@ -90,14 +87,14 @@ class Footprint:
             )
         self._found = {held: self._world.look(held) for held in wanted}
 
-    async def _wait_for_predecessors(self, style: Style) -> None:
+    async def _wait_for_predecessors(self) -> None:
         playback, recorded = self._step.session.playback, self._step.recorded
         if playback is None or recorded is None:
             return
         began = time.monotonic()
         for earlier in playback.predecessors.get(recorded.step, ()):
             patience = recorded.started_at - playback.run.started_at + SLACK
-            while earlier.step in playback.unmet and (sleeper := style.sleeper()):
+            while earlier.step in playback.unmet and (sleeper := self._step.style.sleeper()):
                 self._step.session.raise_if_stopped(self._step.parent)
                 if time.monotonic() - began > (_PATIENCE_AFTER_SWAP if playback.pacer.disturbed else patience):
                     return
@@ -107,6 +104,10 @@ class Footprint:
         """The step's start is written, and it is decided whether its body runs."""
         if stream or not self._step.definition.uses:  # A stream's reader may want the lock between items.
             self.leave()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._found
 
     def prepare(self) -> None:
         """The body is about to run, and may start a process that cannot ask for the copies."""

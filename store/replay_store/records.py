@@ -1,6 +1,7 @@
 """What the log holds. A record's fields are its table's columns, in order.
 
 The nested Structs are stored as JSON. Give a new field of theirs a default, and old stores open unchanged.
+Those of a step hold no cycle and come by the thousand, so the garbage collector is spared them.
 """
 
 from typing import Any, Literal, final
@@ -97,7 +98,7 @@ class Run(Struct, frozen=True, kw_only=True):
         return self.passed is False or (self.passed is None and self.status in ("error", "timeout"))
 
 
-class Opening(Struct, frozen=True, omit_defaults=True):
+class Opening(Struct, frozen=True, omit_defaults=True, gc=False):
     """What else is known of a step when it starts."""
 
     source: int | None = None
@@ -139,7 +140,7 @@ class Touch(Struct, frozen=True, omit_defaults=True):
     changes: tuple[Change, ...] = ()
 
 
-class Closing(Struct, frozen=True, omit_defaults=True):
+class Closing(Struct, frozen=True, omit_defaults=True, gc=False):
     """What else is known of a step when it ends."""
 
     used: dict[str, str | None] = {}
@@ -169,10 +170,10 @@ class Closing(Struct, frozen=True, omit_defaults=True):
 
 
 @final
-class StepEnd(Struct, frozen=True, kw_only=True):
-    run: int
-    step: int
-    event: int
+class StepEnd(Struct, frozen=True, kw_only=True, gc=False):
+    run: int = 0
+    step: int = 0
+    event: int = 0
     origin: Origin = "live"
     ending: Ending = "returned"
     output: Ref | None = None
@@ -181,17 +182,17 @@ class StepEnd(Struct, frozen=True, kw_only=True):
     model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
-    ended_at: float
+    ended_at: float = 0.0
     closing: Closing = Closing()
 
 
 @final
-class Step(Struct, frozen=True, kw_only=True):
+class Step(Struct, frozen=True, kw_only=True, gc=False):
     """One call of an agent, model, tool or value."""
 
-    run: int
-    step: int
-    event: int
+    run: int = 0
+    step: int = 0
+    event: int = 0
     """The starts and ends of a run's steps are numbered in one sequence."""
     parent: int | None = None
     kind: Kind
@@ -201,7 +202,7 @@ class Step(Struct, frozen=True, kw_only=True):
     digest: str = ""
     input: Ref = "{}"
     began_as: Origin = "live"
-    started_at: float
+    started_at: float = 0.0
     opening: Opening = Opening()
 
     # Joined on reading.

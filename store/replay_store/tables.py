@@ -1,5 +1,6 @@
 """Records to rows and back."""
 
+import operator
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -24,6 +25,7 @@ class Table(Generic[R]):
         self.name = name
         self.columns = fields[: fields.index(last) + 1]
         self._record = record
+        self._fields = operator.attrgetter(*self.columns)
         self._keyed_by_step = record in (records.Step, records.StepEnd)
         self._documents = [self.columns.index(column) for column in documents.split()]
         self._texts = [self.columns.index(column) for column in texts.split()]
@@ -34,26 +36,28 @@ class Table(Generic[R]):
 
     def row(self, record: R) -> list[Any]:
         """Free text loses its secrets here. A Ref lost them when its value was encoded."""
-        row = list(msgspec.structs.astuple(record)[: len(self.columns)])
-        hidden = secrets.current()
+        row = list(self._fields(record))
         for at in self._texts:
             text = row[at]
             if isinstance(text, str) and (len(text) >= secrets.MIN_LENGTH or not text.isascii()):
-                row[at] = _valid(hidden.hide(text))
+                row[at] = _valid(secrets.hide(text))
         for at in self._documents:
-            row[at] = hidden.hide_json(_document(row[at])).decode()
+            row[at] = _document(row[at])
         if self._keyed_by_step:
             return [step_id(row[0], row[1]), *row]
         row[0] = row[0] or None  # SQLite numbers the row.
         return row
 
     def record(self, row: Any, **joined: Any) -> R:
-        fields = dict(zip(self.columns, row, strict=True))
+        fields = dict(zip(self.columns, row, strict=True), **joined)
         for at in self._documents:
-            fields[self.columns[at]] = msgspec.json.decode(row[at])
+            if row[at] == "{}":
+                del fields[self.columns[at]]  # Its default serves.
+            else:
+                fields[self.columns[at]] = msgspec.json.decode(row[at])
         if fields.get("passed") is not None:
             fields["passed"] = bool(fields["passed"])
-        return msgspec.convert(fields | joined, self._record)
+        return msgspec.convert(fields, self._record)
 
 
 def _valid(text: str) -> str:
@@ -61,13 +65,14 @@ def _valid(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def _document(value: Any) -> bytes:
+def _document(value: Any) -> str:
     try:
-        return _to_json(value)
+        text = _to_json(value)
     except UnicodeEncodeError:
         import json
 
-        return _to_json(json.loads(json.dumps(msgspec.to_builtins(value), ensure_ascii=False).encode(errors="replace")))
+        text = _to_json(json.loads(json.dumps(msgspec.to_builtins(value), ensure_ascii=False).encode(errors="replace")))
+    return "{}" if text == b"{}" else secrets.current().hide_json(text).decode()
 
 
 TABLES: dict[type, Table[Any]] = {

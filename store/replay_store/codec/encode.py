@@ -34,10 +34,11 @@ class Encoded(msgspec.Struct, frozen=True):
     """Before its secrets were hidden: never to be stored."""
     unstorable: str | None = None
     """Where in the value the first part that was left out lies, and what it was."""
+    hides_nothing: bool = False
 
     @property
     def digest(self) -> str:
-        return digest_of(self.tree)
+        return _digest(_to_canonical_json(self.tree)) if self.hides_nothing else digest_of(self.tree)
 
 
 def _hidden(text: bytes) -> bytes:
@@ -49,10 +50,16 @@ def digest_of(tree: Any) -> str:
     text = _to_canonical_json(tree)
     if (hidden := _hidden(text)) != text:
         text = _to_canonical_json(msgspec.json.decode(hidden))
+    return _digest(text)
+
+
+def _digest(text: bytes) -> str:
     return hashlib.sha256(text).hexdigest()[:32]
 
 
 def encode(value: object) -> Encoded:
+    if type(value) is str and value.isascii():
+        return from_tree(value, complete=True)
     walk = _Walk(one_way=False)
     return from_tree(walk.whole(value), complete=walk.complete)
 
@@ -60,16 +67,17 @@ def encode(value: object) -> Encoded:
 def encode_arguments(arguments: dict[str, Any]) -> Encoded:
     """Arguments are compared and shown but never rebuilt, which allows two things: a class or a
     module-level function is stored as its name, and a field named like a credential as its digest."""
-    walk = _Walk(one_way=True)
-    tree = {name: walk.whole(value) for name, value in arguments.items()}
+    walk, tree = _Walk(one_way=True), {}
+    for name, value in arguments.items():
+        tree[name] = value if type(value) is str and value.isascii() else walk.whole(value)
     return from_tree(walk.masked(tree), complete=walk.complete)
 
 
 def from_tree(tree: Any, *, complete: bool = False) -> Encoded:
-    text = _hidden(_to_json(tree))
+    text = _hidden(whole := _to_json(tree))
     if len(text) > MAX_BYTES:
         return from_tree(_left_out(f"value of more than {MAX_BYTES >> 20} MB"))
-    return Encoded(text, tree, None if complete else _first_unstorable(tree, ""))
+    return Encoded(text, tree, None if complete else _first_unstorable(tree, ""), text is whole)
 
 
 def _first_unstorable(tree: Any, path: str) -> str | None:

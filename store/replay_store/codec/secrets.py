@@ -60,6 +60,10 @@ def current() -> Secrets:
     return _secrets
 
 
+def hide(text: str) -> str:
+    return text if len(text) < MIN_LENGTH else current().hide(text)
+
+
 def _is_text(value: str) -> bool:
     return not any("\ud800" <= character <= "\udfff" for character in value)
 
