@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from replay.execution.runner import Runner
 from replay.stats.sequential import Rule, Tally
+from replay.swaps.cautions import one_sided_dice
 from replay.swaps.ledger import Broken
 from replay.swaps.procedure import Procedure, ReachGrew
 from replay.swaps.verdicts import unfairness
@@ -27,10 +28,13 @@ class Pooled(NamedTuple):
 
 
 class Pool:
-    """A run whose swap breaks leaves the pool, and takes its pairs with it."""
+    """A run whose swap breaks leaves the pool. What its trials did may be why it broke, as when a blocked tool is
+    called only on failure, or only on success. So a verdict must also hold if those that left went against it."""
 
     def __init__(self, runner: Runner, procedures: Sequence[Procedure], rule: Rule) -> None:
         self._runner, self._procedures, self._rule = runner, procedures, rule
+        self._without_substitute: set[Procedure] = set()
+        self._left_in_a_round: list[Procedure] = []
 
     @property
     def _sound(self) -> list[Procedure]:
@@ -43,6 +47,7 @@ class Pool:
             try:
                 yield
             except InputError as error:
+                self._without_substitute.add(procedure)
                 raise Broken(str(error)) from None
 
     def conduct(self) -> Pooled:
@@ -58,8 +63,8 @@ class Pool:
         sound, broken = self._sound, self._runner.budget.exhausted
         if not sound:
             broken = broken or "No run could be tested."
-        elif finding == "less" and broken is None:
-            broken = self._unfairness()
+        elif finding and broken is None:
+            broken = self._doubt_of_a_fix() if finding == "raises" else self._doubt_of_an_acquittal()
         runs = [each.subject.run.id for each in sound]
         return Pooled(None if broken else finding, _tally(sound), runs, self._exact, broken)
 
@@ -92,6 +97,8 @@ class Pool:
                 self._runner.activity = f"Round {rounds}, over {len(self._sound)} runs"
                 self._wave(behind)
             finding = self._finding(self._sound)
+            if finding == "raises" and not self._outweighs_those_that_left():
+                finding = None
             if finding or not self._sound or _tally(self._sound).pairs >= self._rule.max_pairs:
                 return finding
             rounds += 1
@@ -107,6 +114,8 @@ class Pool:
                         procedure.take_pair(iter(pair))
                     except ReachGrew as grew:
                         procedure.widen(grew.seen)
+                if procedure.found.broken is not None and procedure not in self._without_substitute:
+                    self._left_in_a_round.append(procedure)
                 if pair is None or self._runner.budget.exhausted:
                     return
 
@@ -119,14 +128,29 @@ class Pool:
                     procedure.free_held_agents()
         return _tally(self._sound) != before
 
-    def _unfairness(self) -> str | None:
-        """No acquittal that rests on runs in which the substitute had no chance."""
-        reasons = [unfairness(each.subject, each.found) for each in self._sound]
-        fair = [each for each, reason in zip(self._sound, reasons, strict=True) if reason is None]
-        if self._finding(fair) == "less":
+    def _outweighs_those_that_left(self) -> bool:
+        """Each is counted with its pairs, and as having lost the pair in which it left."""
+        pairs, substitute, control = _tally([*self._sound, *self._left_in_a_round])
+        lost = len(self._left_in_a_round)
+        return self._exact or self._rule.finding(Tally(pairs + lost, substitute, control + lost)) == "raises"
+
+    def _doubt_of_a_fix(self) -> str | None:
+        reasons = {each: why for each in self._sound if (why := one_sided_dice(each.subject, each.found))}
+        if self._finding([each for each in self._sound if each not in reasons]) == "raises":
             return None
-        unfair = [reason for reason in reasons if reason]
-        return f"In {len(unfair)} of the runs the substitute had no fair chance. {unfair[0]}"
+        return f"In {len(reasons)} of the runs the arms were not alike. {next(iter(reasons.values()))}"
+
+    def _doubt_of_an_acquittal(self) -> str | None:
+        """It must rest on runs in which the substitute had a chance, and stand though it fixed all the others."""
+        tried = [each for each in self._procedures if each not in self._without_substitute]
+        reasons = {each: why for each in tried if (why := each.found.broken or unfairness(each.subject, each.found))}
+        if not reasons:
+            return None
+        fair = [each for each in tried if each not in reasons]
+        if self._finding(fair) == "less":
+            if (_tally(fair).effect * len(fair) + len(reasons)) / len(tried) < self._rule.min_effect:
+                return None
+        return f"In {len(reasons)} of the runs the substitute had no fair chance. {next(iter(reasons.values()))}"
 
 
 def _tally(procedures: Iterable[Procedure]) -> Tally:

@@ -164,3 +164,66 @@ def test_a_spent_budget_gives_no_verdict_and_can_be_continued(project):
 def test_bad_input_names_the_cause(project, arguments, said):
     cluster(project, "a")
     assert said in project.cli("batch", *arguments, status=2).stderr
+
+
+ORDERS = """
+    @replay.agent
+    def planner(question):
+        return "bad"
+
+    @replay.tool
+    def order(plan):
+        return "wrong" if os.path.exists("unlucky") else "right"
+
+    @replay.system(check=check, deterministic=DETERMINISTIC)
+    def solve(question):
+        plan = planner(question)
+        return "wrong" if question == "hard" else order(plan)
+"""
+
+
+def orders(project, tasks, *, deterministic=False):
+    unlucky = project.write("unlucky", "")
+    project.team(ORDERS.replace("DETERMINISTIC", str(deterministic)))
+    replay.record("team:solve", [{"input": task, "expected": "right"} for task in tasks])
+    unlucky.unlink()
+
+
+def test_the_luck_of_a_tool_that_fires_only_for_the_substitute_fixes_no_cluster(project):
+    orders(project, "abc")
+    result = replay.batch(runs="failed", agent="planner", set=[".=quite bad"], allow=["order"])
+    assert result.verdict == "inconclusive" and "may be its luck" in result.reason
+
+
+def test_a_cluster_is_not_cleared_by_the_few_runs_that_were_not_blocked(project):
+    orders(project, ["a", "b", "hard"], deterministic=True)
+    result = replay.batch(runs="failed", agent="planner", set=[".=good"])
+    assert (result.verdict, result.not_fixed) == ("inconclusive", [3]) and "blocked" in result.reason
+
+
+def test_runs_that_drop_out_on_a_bad_trial_do_not_leave_a_fix_behind(project):
+    """A paraphrase. Where the worker is unlucky with it the trial is blocked, and a control just fails."""
+    code = """
+        @replay.agent
+        def planner(question):
+            return "plan"
+
+        @replay.model
+        def worker(plan, question):
+            with open(question + plan, "a") as calls:
+                calls.write(".")
+                return plan != "plan" and calls.tell() <= int(question[0])
+
+        @replay.tool
+        def escalate(plan):
+            return "wrong"
+
+        @replay.system(check=check)
+        def solve(question):
+            plan = planner(question)
+            return "right" if worker(plan, question) else escalate(plan)
+    """
+    project.team(code)
+    replay.record("team:solve", [{"input": task, "expected": "right"} for task in ["1a", "1b", "2a", "2b", "2c"]])
+    result = replay.batch(runs="failed", agent="planner", set=[".=scheme"], jobs=2)
+    assert result.verdict == "inconclusive"
