@@ -39,11 +39,12 @@ def reading(attempts: int, turns: int, paired: Tally, control: Control, chance: 
     left = rule.max_pairs - attempts
     if control == "old_code":
         return "turned" if beats_control else None if left > 0 else "unsettled"
-    if beats_control and _above(attempts, turns, chance) >= THRESHOLD:
+    needed = THRESHOLD * (rule.suspects if control == "recording" else 1)  # A paired test has allowed for them.
+    if beats_control and _above(attempts, turns, chance) >= needed:
         return "turned"
     if _ratio(attempts, turns, chance, (1 + chance) / 2) >= THRESHOLD:
         return "not_turned"
-    out_of_reach = beats_control and _above(attempts + left, turns + left, chance) < THRESHOLD
+    out_of_reach = beats_control and _above(attempts + left, turns + left, chance) < needed
     return "unsettled" if left <= 0 or out_of_reach else None
 
 

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from replay.causes import confounds
 from replay.causes.reruns import Attempt, Rerun
 from replay.causes.results import Rechecked
 from replay.labels.annotating import agent_of
 from replay.swaps.subjects import same_result, same_value
+from replay.wording import glimpse
 from replay_store.records import Label, Step
 
 Outcome = tuple[Any, str, Attempt | None]
@@ -18,6 +20,11 @@ def rechecked(rerun: Rerun, label: Label | None) -> Rechecked:
         verdict, reason, example = "inconclusive", rerun.broken, None
     else:
         verdict, reason, example = _of_failure(rerun, target, label) if target else _of_pass(rerun)
+        if example is not None and (confound := _confound(rerun, verdict, example)):
+            outcome = "passes" if example.run.passed else "fails"
+            verdict, reason = "inconclusive", f"It {outcome}{_counts(rerun)}, but that is no verdict. {confound}"
+        elif example is not None and verdict in ("moved", "broken") and example.run.end and example.run.end.error:
+            reason += f" It ends with {glimpse(example.run.end.error)}"
     return Rechecked(
         run=run.id,
         task=run.task,
@@ -32,6 +39,12 @@ def rechecked(rerun: Rerun, label: Label | None) -> Rechecked:
         control_passes=sum(control.run.passed is True for _, control in rerun.pairs) if rerun.pairs else None,
         trials=rerun.ledger.trials(),
     )
+
+
+def _confound(rerun: Rerun, verdict: str, example: Attempt) -> str | None:
+    """A deviation that is repeated word for word stands, whatever came after it."""
+    of_turn = confounds.of_a_turn(rerun) if verdict in ("fixed", "broken") else None
+    return of_turn or (confounds.of_a_failure(rerun, example) if verdict in ("moved", "broken") else None)
 
 
 def _counts(rerun: Rerun) -> str:
@@ -74,7 +87,7 @@ def _of_failure(rerun: Rerun, target: Step, label: Label | None) -> Outcome:
     if rerun.reading == "turned":
         return "inconclusive", f"It passes{counts}, but no change shows in this run, so that may be luck.", passing
     if rerun.reading == "turns_anyway" and rerun.control == "old_code":
-        return "luck", f"It passes with or without the change{counts}: the recorded failure was bad luck.", passing
+        return "luck", f"It passes with or without the change{counts}: the change is not what mended it.", passing
     if rerun.reading == "turns_anyway":
         why = "Either the failure was bad luck in a later step, or a later step has changed"
         return "inconclusive", f"It passes whatever {target.name} replies{counts}. {why}.", passing
@@ -110,5 +123,5 @@ def _of_pass(rerun: Rerun) -> Outcome:
     if rerun.reading == "not_turned" and (failing is None or rerun.control == "old_code"):
         return "still_passes", f"It still passes{counts}.", _typical(rerun, turned=False)
     if rerun.reading == "turns_anyway":
-        return "luck", f"It fails with or without the change{counts}: the recorded pass was good luck.", failing
+        return "luck", f"It fails with or without the change{counts}: the change is not what broke it.", failing
     return "inconclusive", f"It fails at times{counts}, and the trials cannot tell that from luck.", failing

@@ -7,6 +7,7 @@ from typing import Unpack
 
 from msgspec.structs import replace
 
+from replay.causes import confounds
 from replay.causes.luck import chance_of_turning
 from replay.causes.movements import rechecked
 from replay.causes.reruns import REPEATS_UNSEEN, Case, Rerun, conduct_all
@@ -113,7 +114,9 @@ def recheck(
             "clock": clock,
         }
         experiment = runner.begin("recheck", plan, continue_=continue_)
-        reruns = [Rerun(runner, case, rule) for case in cases]
+        # Among many runs, some would turn by luck. So each needs the more evidence, as a suspect of `blame` does.
+        alike = Counter(case.target is None for case in cases)
+        reruns = [Rerun(runner, case, rule._replace(suspects=alike[case.target is None])) for case in cases]
         conduct_all(runner, reruns)
         results += [rechecked(rerun, chosen.labels.get(rerun.case.run.id)) for rerun in reruns]
         results.sort(key=lambda each: each.run)
@@ -196,7 +199,7 @@ def _reason(result: RecheckResult) -> str:
 
 
 def _warnings(reruns: Sequence[Rerun], results: Sequence[Rechecked]) -> list[str]:
-    warnings = [warning for rerun in reruns for warning in rerun.ledger.warnings]
+    warnings = [warning for rerun in reruns for warning in [*rerun.ledger.warnings, *confounds.warnings(rerun)]]
     if not any(rerun.changes for rerun in reruns):
         warnings.append(
             "No change shows in these runs: every recorded function has its old source and gets its old input. A "
@@ -208,6 +211,11 @@ def _warnings(reruns: Sequence[Rerun], results: Sequence[Rechecked]) -> list[str
         warnings.append(
             "The old code was not run. A fix had to beat its recorded reply and its recorded pass rate, which is a "
             "weaker control than --before FOLDER."
+        )
+    if any(r.reading == "turned" and not r.exact and r.control == "recording" for r in reruns):
+        warnings.append(
+            "The old code was not run, so a hard task that passed by luck may be called broken. --before FOLDER rules "
+            "that out."
         )
     return list(dict.fromkeys(warnings))
 

@@ -1,14 +1,16 @@
 """The trials of one run in a `recheck`: today's code from the labelled step on, and its controls."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from replay.causes import luck
 from replay.causes.results import Control
+from replay.engine import outages
 from replay.engine.grading import error_type
 from replay.engine.matching import StepTree
 from replay.engine.plans import Plan, Swap
@@ -20,7 +22,8 @@ from replay_store.errors import InputError
 from replay_store.records import Run, Step
 
 REPEATS_SEEN, REPEATS_UNSEEN = 2, 5
-"""How often a deterministic system must give its new outcome, if the change can be seen and if it cannot."""
+"""How often a deterministic system must give its new outcome: if the change can be seen, or the old code is run,
+and otherwise."""
 
 
 class Attempt(NamedTuple):
@@ -42,6 +45,40 @@ class Case:
     changes: list[str]
     """Those that are known before any trial."""
     chance: float
+
+    @cached_property
+    def around(self) -> frozenset[int]:
+        return frozenset(step.step for step in self.tree.ancestors(self.target.step)) if self.target else frozenset()
+
+    @cached_property
+    def shared(self) -> dict[str, str]:
+        """By the name of a step, the shared variable that it was seen to change."""
+        steps = self.tree.steps.values()
+        return {
+            step.name: step.end.closing.wrote_shared for step in steps if step.end and step.end.closing.wrote_shared
+        }
+
+    @cached_property
+    def live(self) -> frozenset[int]:
+        """All but what ended before the labelled step. Of that, what fills a shared variable runs too, if it safely
+        can: the later steps would find the variable empty."""
+
+        def is_held(step: Step) -> bool:
+            fills = step.name in self.shared and step.opening.effect in (None, "read") and not step.opening.opaque
+            return bool(self.target and step.end and step.end.event < self.target.event and not fills)
+
+        return frozenset(step.step for step in self.tree.steps.values() if not is_held(step)) - self.around
+
+    @cached_property
+    def irreversible(self) -> frozenset[int]:
+        """A write that used no resource counts as that."""
+        effects = {n: self.code.description.effects.get(s.name, s.opening.effect) for n, s in self.tree.steps.items()}
+        return frozenset(
+            number
+            for number, step in self.tree.steps.items()
+            if effects[number] == "irreversible"
+            or (effects[number] == "write" and not (step.end and step.end.closing.world))
+        )
 
 
 class Rerun:
@@ -66,7 +103,7 @@ class Rerun:
     def control(self) -> Control:
         case = self.case
         if self.exact or self._screening:
-            return "recording"
+            return "old_code" if self.exact and self.pairs else "recording"
         return "old_code" if case.old_code else "recorded_reply" if case.target else "recording"
 
     def turned(self, attempt: Attempt) -> bool:
@@ -79,12 +116,12 @@ class Rerun:
 
     def requests(self) -> list[Request]:
         case, target = self.case, self.case.target
-        around = frozenset(step.step for step in case.tree.ancestors(target.step)) if target else frozenset()
-        held = {n for n, step in case.tree.steps.items() if target and step.end and step.end.event < target.event}
-        old = replace(case.plan, enter=around, reach=frozenset(case.tree.steps.keys() - held - around))
+        paired = not self.exact and self.control != "recording"
+        # Against the recording, a stand-in would be a second change. A call that matches keeps the real reply.
+        old = replace(case.plan, enter=case.around, reach=case.live if paired else case.live - case.irreversible)
         new = replace(old, changed_code_live=True, settings=old.settings | case.config)
         requests = [self._request("substitute", case.code, new)]
-        if self.control == "old_code" and case.old_code:
+        if case.old_code and (paired or (self.exact and self.attempts)):
             requests.append(self._request("control", case.old_code, old))
         elif self.control == "recorded_reply" and target and self.rule.finding(self.paired) is None:
             inside = {target.step, *(step.step for step in case.tree.descendants(target.step))}
@@ -99,7 +136,7 @@ class Rerun:
     def take(self, runs: list[Run]) -> None:
         """Raises Broken."""
         new, *controls = made = [Attempt(run, self.store.steps(run.id)) for run in runs]
-        if problems := [problem for each in made if (problem := self.ledger.screen(*each))]:
+        if problems := [problem for each in made if (problem := self._screen(each))]:
             self.ledger.void(runs, problems[0])
             return
         for run in runs:
@@ -108,7 +145,7 @@ class Rerun:
         self.attempts.append(new)
         self.pairs += [(new, control) for control in controls]
         self._note_changed_code(new)
-        if self.turned(new) and self.case.run.end and same_result(self.store, new.run.end, self.case.run.end):
+        if self.turned(new) and self._did_as_recorded(new):
             raise Broken(
                 f"Run {new.run.id} gave the recorded output and got another grade: it is the check that differs."
             )
@@ -121,8 +158,23 @@ class Rerun:
             self.reading = luck.reading(
                 len(self.attempts), turns, self.paired, self.control, self.case.chance, self.rule
             )
-            if self.reading == "turned" and self.control == "old_code":
-                self._require_working_old_code()
+        if self.reading == "turned" and self.control == "old_code":
+            self._require_working_old_code()
+
+    def _screen(self, attempt: Attempt) -> str | None:
+        """The reason, if it is void."""
+        problem = self.ledger.screen(*attempt)
+        waited = outages.timed_out(attempt.steps, self.case.tree.steps.values())
+        return problem or (waited and f"an outage in {waited}")
+
+    def _did_as_recorded(self, attempt: Attempt) -> bool:
+        """A check may look at what the run wrote, as well as at its output."""
+
+        def writes(steps: Iterable[Step]) -> list[tuple[str, str | None]]:
+            return sorted((s.name, s.digest) for s in steps if s.kind == "tool" and s.opening.effect != "read")
+
+        same_output = same_result(self.store, attempt.run.end, self.case.run.end)
+        return same_output and writes(attempt.steps) == writes(self.case.tree.steps.values())
 
     def _note_changed_code(self, attempt: Attempt) -> None:
         recorded = dict(step.opening.code for step in self.case.tree.steps.values() if step.opening.code)
@@ -139,6 +191,8 @@ class Rerun:
             self.ledger.warnings[warning] = None
             self.exact = False
             self._start_again("The system is not deterministic.")
+        elif self.pairs:
+            self.reading = "turns_anyway" if self.paired.control else "turned"
         elif len(self.attempts) >= (REPEATS_SEEN if self.changes else REPEATS_UNSEEN):
             self.reading = "turned"
 
@@ -151,7 +205,7 @@ class Rerun:
             self.reading = "not_turned"
 
     def _start_again(self, why: str) -> None:
-        self.attempts.clear()
+        self.attempts, self.pairs = [], []
         self.ledger.discard(why)
 
     def _require_working_old_code(self) -> None:

@@ -1,4 +1,5 @@
 import random
+import textwrap
 
 import pytest
 
@@ -189,3 +190,148 @@ def share_called_fixed(rate, chance, tries=1000):
 def test_a_flaky_step_that_passes_as_often_as_it_did_is_seldom_called_fixed(rate):
     assert share_called_fixed(rate, rate) <= 0.05
     assert share_called_fixed(1.0, rate, tries=1) == 1
+
+
+SMALL = """
+    @replay.model
+    def plan(question):
+        return "good" if question == "easy" or replay.config("fixed", None) else "bad"
+
+    PARTS
+
+    @replay.system(check=check, deterministic=DETERMINISTIC)
+    def solve(question):
+        return BODY
+"""
+
+
+def small(project, parts, body, tasks=("hard",), *, deterministic=True):
+    """Labels `plan` in each failure. `--config fixed=1` mends it."""
+    code = textwrap.dedent(SMALL).replace("PARTS", textwrap.dedent(parts)).replace("BODY", body)
+    project.team(code.replace("DETERMINISTIC", str(deterministic)))
+    project.write("before/team.py", (project.path / "team.py").read_text())
+    for run in replay.record("team:solve", [{"id": task, "input": task, "expected": "good"} for task in tasks]).runs:
+        if not run.passed:
+            step = next(step.step for step in replay.show(run.id).steps if step.name == "plan")
+            replay.annotate(run.id, step, author="tester")
+
+
+FIXED = {"fixed": "1"}
+
+
+def test_a_fix_that_shows_only_in_the_world_is_a_fix(project):
+    parts = """
+        shelf = replay.Memory([])
+
+        @replay.tool(effect="write", uses=shelf)
+        def put(item):
+            shelf.value.append(item)
+            return "done"
+
+        def check(task, output):
+            return shelf.value == [task.expected]
+    """
+    small(project, parts, "put(plan(question))")
+    assert verdicts(replay.recheck(config=FIXED).results) == ["fixed"]
+
+
+def test_a_stand_in_neither_breaks_a_passing_task_nor_keeps_a_failure_failing(project):
+    parts = """
+        @replay.tool(stand_in=lambda text: "pretended")
+        def send(text):
+            return text
+    """
+    small(project, parts, "send(plan(question))", ["hard", "easy"])
+    result = replay.recheck(config=FIXED)
+    assert (verdicts(result.results), verdicts(result.passing)) == (["inconclusive"], ["still_passes"])
+    assert "stand-in" in result.results[0].reason and result.requeued == []
+
+
+def test_a_held_step_that_fills_a_shared_variable_runs_again(project):
+    parts = """
+        board = {}
+
+        @replay.agent
+        def scout():
+            board["ready"] = True
+
+        @replay.model
+        def work(plan):
+            return plan if board else "lost"
+    """
+    small(project, parts, "scout() or work(plan(question))")
+    assert verdicts(replay.recheck(config=FIXED).results) == ["fixed"]
+
+
+def test_a_failure_has_not_moved_because_held_calls_left_an_object_stale(project):
+    parts = """
+        class Chat:
+            def __init__(self):
+                self.heard = []
+
+            @replay.model
+            def say(self, text):
+                self.heard.append(text)
+                return text if self.heard[0] == "hello" else "lost"
+
+        chat = Chat()
+    """
+    small(project, parts, 'chat.say("hello") and chat.say(plan(question))')
+    [result] = replay.recheck(config=FIXED).results
+    assert result.verdict == "inconclusive" and "had not updated" in result.reason
+
+
+@pytest.mark.parametrize("trouble", ["raise ConnectionError()", "return 'stale'"])
+def test_a_service_that_has_recovered_is_no_fix_of_a_deterministic_system(project, trouble):
+    down = project.write("down", "")
+    parts = f"""
+        @replay.tool(effect="read")
+        def fetch(text):
+            if os.path.exists({str(down)!r}):
+                {trouble}
+            return text
+    """
+    small(project, parts, "fetch(plan(question))", ["easy"])
+    down.unlink()
+    [alone], [controlled] = replay.recheck().results, replay.recheck(before="before").results
+    assert alone.verdict == "inconclusive" and "fetch" in alone.reason
+    assert (controlled.verdict, controlled.control, controlled.control_passes) == ("luck", "old_code", 1)
+
+
+def test_a_trial_that_gave_up_waiting_is_void(project):
+    parts = """
+        @replay.model
+        async def ask(text):
+            await asyncio.sleep(60 * os.path.exists("slow"))
+            return text
+
+        async def impatient(text):
+            try:
+                return await asyncio.wait_for(ask(text), 0.05 if os.path.exists("slow") else 60)
+            except TimeoutError:
+                return "gave up"
+    """
+    small(project, parts, "asyncio.run(impatient(plan(question)))")
+    project.write("slow", "")
+    [result] = replay.recheck(config=FIXED).results
+    assert result.verdict == "inconclusive" and "stopped waiting" in result.reason
+
+
+def test_the_luck_of_a_tool_that_fires_only_for_the_new_code_is_no_fix(project):
+    unlucky = project.write("unlucky", "")
+    parts = """
+        @replay.tool
+        def order(text):
+            return "declined" if os.path.exists("unlucky") else "good"
+    """
+    small(project, parts, "order(plan(question) + '!')", deterministic=False)
+    unlucky.unlink()
+    [result] = replay.recheck(config=FIXED, before="before", allow=["order"]).results
+    assert result.verdict == "inconclusive" and "may be its luck" in result.reason
+
+
+def test_a_failure_that_the_new_code_dies_in_says_of_what(project):
+    small(project, "", "plan(question)")
+    project.edit('return "good" if', 'return undefined if question else "good" if')
+    [result] = replay.recheck().results
+    assert result.verdict == "moved" and "NameError" in result.reason
