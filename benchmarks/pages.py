@@ -69,7 +69,7 @@ def _row(title, demo, this):
     print(f"| {title} | {demo:,.0f} ms | {this:,.0f} ms | {this / demo:.1f} |", flush=True)
 
 
-def main(loads=15):
+def main(loads=9):
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         stores = {"demo": replay.demo(Path(folder, "demo")).store}
         stores |= {name: Path(folder, f"{name}.db") for name in ("long", "large")}
@@ -79,11 +79,13 @@ def main(loads=15):
         page = stack.enter_context(browsing.chromium()).new_page(viewport={"width": 1366, "height": 768})
         page.set_default_timeout(300_000)
 
+        whole = "#graph[data-whole]"
+
         def opening(store, path, selector):
             page.goto(f"{servers[store].origin}{path}", wait_until="commit")
             taken = page.evaluate(_DRAWN, selector)
-            if path.startswith("/runs/"):  # A graph still being drawn would slow the next load.
-                page.wait_for_selector(".graph")
+            if path.startswith(("/runs/", "/annotate")):  # A graph still being drawn would slow the next load.
+                page.wait_for_selector(whole)
             time.sleep(0.05)
             return taken
 
@@ -92,14 +94,23 @@ def main(loads=15):
         ready, rows = "#reader[data-ready]", "table.runs"
         cases = [
             (f"A run of {STEPS:,} steps", "/runs/41", "long", "/runs/1", ready),
+            ("The same, until its agents and their calls are drawn", "/runs/41", "long", "/runs/1", ".graph"),
             ("The same, at step 4,000", "/runs/41", "long", "/runs/1?step=4000", ready),
             (f"A store of {RUNS:,} runs", "/", "large", "/", rows),
             ("Its failed runs", "/?outcome=failed", "large", "/?outcome=failed", rows),
             ("One run in it", "/runs/41", "large", "/runs/60041", ready),
         ]
         print(f"Medians of {loads} loads, taken in turn\n\n| Opening | Demo | This | Ratio |\n|---|---|---|---|")
-        first = opening("demo", "/runs/41", ".graph"), opening("long", "/runs/1", ".graph")
-        _row("The long run's first load, until its graph is drawn (once)", *first)
+        opening("demo", "/runs/41", whole)
+        for_graphs = [opening("demo", f"/runs/{run}", whole) for run in range(1, loads + 1)]
+        demo = statistics.median(for_graphs)
+        _row(
+            "The long run's first load, until all that fed what is drawn (once)",
+            demo,
+            opening("long", "/runs/1", whole),
+        )
+        for path, selector in (("/annotate", ready), ("/clusters", "h1"), ("/experiments", "h1"), ("/agents", "h1")):
+            _row(f"`{path}` in the large store (once)", *(opening(each, path, selector) for each in ("demo", "large")))
         met = True
         for title, small, store, path, selector in cases:
             pairs = [(opening("demo", small, selector), opening(store, path, selector)) for _ in range(loads)]

@@ -1,12 +1,13 @@
 """What fed each step of a run and what it fed, with the same links between its agents."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from msgspec import Struct
 
 from replay.engine import outages
 from replay.inspection.flow import dag_of
-from replay_store.records import Kind, Run
+from replay_store.records import Kind, Run, Step
 from replay_store.store import Store
 
 
@@ -46,19 +47,34 @@ class Feeds(Struct, frozen=True):
 
 def feeds_of(store: Store, run: Run) -> Feeds:
     """A step is fed by its caller, and by the steps whose words are in its input."""
+    taken = store.steps(run.id)  # First: a run that is going on may have more by the time the DAG is made.
     dag = dag_of(store, run)
+
+    def sources(step: Step) -> tuple[list[int], bool]:
+        before: list[tuple[int, int, list[str]]] = list(dag.in_edges(step.step, data="kinds"))
+        direct = [source for source, _, kinds in before if "call" in kinds or "data" in kinds]
+        return sorted(direct or (source for source, _, _ in before)), not direct
+
+    return _feeds(taken, sources)
+
+
+def calls_of(store: Store, run: Run) -> Feeds:
+    """Only who called whom. No message is read, so it is quick however long the run is."""
+    return _feeds(store.steps(run.id), lambda step: ([step.parent] if step.parent else [], False))
+
+
+def _feeds(taken: list[Step], sources: Callable[[Step], tuple[list[int], bool]]) -> Feeds:
     places: dict[str, int] = {}
     members: list[Member] = []
     steps: dict[int, Feed] = {}
-    for number, facts in dag.nodes(data=True):
-        name = facts["agent"] or facts["name"]
+    for step in taken:
+        name = step.agent or step.name
         if name not in places:
             places[name] = len(members)
-            members.append(Member(name, "agent" if facts["agent"] else facts["kind"], facts["role"], []))
-        members[places[name]].steps.append(number)
-        before = dag.pred[number]
-        direct = [source for source, edge in before.items() if set(edge["kinds"]) != {"reply"}]
-        steps[number] = Feed(facts["name"], places[name], sorted(direct or before), [], not direct)
+            members.append(Member(name, "agent" if step.agent else step.kind, step.opening.role, []))
+        members[places[name]].steps.append(step.step)
+        fed_by, by_order = sources(step)
+        steps[step.step] = Feed(step.name, places[name], fed_by, [], by_order)
     counts: Counter[tuple[int, int]] = Counter()
     certain = set()
     for number, feed in steps.items():
@@ -66,6 +82,7 @@ def feeds_of(store: Store, run: Run) -> Feeds:
             steps[source].fed.append(number)
             if (pair := (steps[source].member, feed.member))[0] != pair[1]:
                 counts[pair] += 1
-                certain |= set() if feed.by_order else {pair}
+                if not feed.by_order:
+                    certain.add(pair)
     links = [Link(*pair, count, pair not in certain) for pair, count in counts.items()]
-    return Feeds(members, links, steps, outages.unmended(store.steps(run.id)))
+    return Feeds(members, links, steps, outages.unmended(taken))

@@ -15,6 +15,7 @@ from replay_store.records import Label, Ref, Run
 from replay_store.store import OUTCOMES, Store
 
 PAGE = 100
+NEWEST = 2000
 PATIENCE = 3.0
 """Seconds after which a search gives what it has, and where to go on from."""
 
@@ -96,6 +97,16 @@ def find_runs(store: Store, query: RunQuery, size: int = PAGE, patience: float =
             return RunPage(rows, rows[-1].id)
         rows.append(_row(store, run, hit))
     return RunPage(rows, None)
+
+
+def newest_and_swapped(store: Store) -> list[Run] | None:
+    """A part of a large store that is quick to read and leaves out no swap. None if the whole is quick to read."""
+    newest = store.find_runs(last=NEWEST + 1, purposes=ORIGINALS)
+    if len(newest) <= NEWEST:
+        return None
+    runs = {run.id: run for run in newest[1:]}
+    swapped = {trial.parent for trial in store.runs(purposes=["trial"]) if trial.parent} - runs.keys()
+    return [*map(store.run, sorted(swapped)), *runs.values()]
 
 
 def find_steps(store: Store, run: int, text: str) -> list[int]:

@@ -254,3 +254,18 @@ def test_a_long_chat_shows_what_is_new_and_is_searched_to_its_end(project, serve
     expect(page.locator("#step-21")).to_be_focused()
     tabs.press(page, "f")
     expect(page.locator(".title .badge")).to_have_text("failed")
+
+
+def test_a_long_run_has_its_calls_drawn_before_its_messages_are_read(project, serve, tabs, expect):
+    worker = replay.agent(lambda turn: turn, name="worker")
+    with replay.recording():
+        replay.system(replay.agent(lambda turns: sum(map(worker, range(turns))), name="supervisor"))(250)
+    held = []
+    tabs.context.route("**/runs/1/graph", lambda route: held.append(route))
+    page = tabs.open(serve(), "/runs/1?step=2")
+    expect(page.locator(".member .name")).to_have_text(["supervisor", "worker"])
+    expect(page.locator("#graph")).to_contain_text("Only the calls")
+    project.wait_for(lambda: page.title() and held)
+    held[0].continue_()
+    expect(page.locator(".member.before .name")).to_have_text(["supervisor"])
+    expect(page.locator("#graph")).not_to_contain_text("Only the calls")

@@ -8,12 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import replay
+from replay.inspection import searching
+from replay.inspection.feeds import calls_of, feeds_of
 from replay.inspection.histories import History, Repeat
 from replay.inspection.passages import passage_around
 from replay.inspection.searching import RunQuery, find_runs, find_steps
 from replay.values.differences import leaves
 from replay_cli.web.markup import h, render
 from replay_cli.web.views import values
+from replay_cli.web.views.plots import noise_floor
 from replay_cli.web.visits import typed_reply
 from replay_store.store import Store
 
@@ -136,3 +139,28 @@ def test_hidden_characters_are_shown_and_attributes_cannot_be_left():
 def test_an_edit_keeps_the_line_ends_of_the_recorded_reply():
     assert typed_reply("a\nc", "a\r\nb") == "a\r\nc"
     assert typed_reply("a\nc", "a\nb") == "a\nc"
+
+
+def test_of_a_large_store_the_agents_page_reads_the_newest_runs_and_all_that_were_swapped(team, monkeypatch):
+    replay.swap(2, "planner", {"year": 2024})
+    with Store() as store:
+        assert searching.newest_and_swapped(store) is None
+        monkeypatch.setattr(searching, "NEWEST", 2)
+        assert [run.id for run in searching.newest_and_swapped(store)] == [2, 4, 5]
+
+
+def test_the_calls_alone_have_the_agents_of_the_whole_graph(team):
+    with Store() as store:
+        calls, whole = (each(store, store.run(1)) for each in (calls_of, feeds_of))
+    assert calls.members == whole.members
+    assert [[feed.fed_by for feed in each.steps.values()] for each in (calls, whole)] == [
+        [[], [], [2]],
+        [[], [1], [1, 2]],
+    ]
+
+
+@pytest.mark.parametrize(("interval", "is_noise"), [((-0.01, 0.3), True), ((0.01, 0.9), False), ((-0.9, -0.01), False)])
+def test_a_value_lies_in_its_noise_floor_just_when_its_interval_holds_zero(interval, is_noise):
+    value = 0.2 if interval[1] > 0 else -0.2
+    low, high = noise_floor(value, interval)
+    assert (low <= value <= high) == is_noise

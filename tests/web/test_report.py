@@ -90,6 +90,8 @@ def test_the_report_of_a_store_gives_the_figures_of_its_experiments(project):
         assert " ".join(result.answer.split()) in text
     assert "left and right -100.0 exact redundant" in text
     assert "left +50.0" in text
+    words(experiment=results[1].experiment)
+    assert Path("report.html").read_text().count('<rect class="floor"') == 2
     assert "full 100.0% +100.0" in text
 
 

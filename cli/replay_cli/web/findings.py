@@ -27,6 +27,13 @@ def experiment(store: Store, number: int) -> ExperimentView:
     return replay.experiments(number, store=store.path).experiments[0]
 
 
+def experiments(store: Store) -> list[ExperimentView]:
+    """Oldest first. Recordings are left out: they answer no question, and may hold most of the store's runs."""
+    kinds = {each.kind for each in store.experiments()} - {"record"}
+    found = (each for kind in kinds for each in replay.experiments(kind=kind, store=store.path).experiments)
+    return sorted(found, key=lambda each: each.id)
+
+
 def of_experiment(store: Store, found: ExperimentView) -> Account:
     """`found` must have its result."""
     result = found.result

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-import replay
 from replay import InputError
 from replay.exports.targets import replacing, start_of
 from replay.inputs.text import File
@@ -86,7 +85,7 @@ def _of_store(store: Store, source: Sources | None) -> tuple[str, list[Account],
     estimates, spread = agents_of(store, runs), clusters_of(store, source=source)
     told = [agents.account(estimates)] if estimates.agents else []
     told += [clusters.account(spread)] if spread.clusters else []
-    every = [each for each in replay.experiments(store=store.path).experiments if each.kind != "record"]
+    every = findings.experiments(store)
     done = [each.id for each in reversed(every) if each.status == "finished"]
     told += [_of_experiment(store, number) for number in done[:MOST_EXPERIMENTS]]
     limits = [f"Left out: {count(len(done) - MOST_EXPERIMENTS, 'older experiment')}."] * (len(done) > MOST_EXPERIMENTS)

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from replay.inspection import searching
 from replay.inspection.diffs import diff_of
-from replay.inspection.feeds import Feeds, feeds_of
+from replay.inspection.feeds import Feeds, calls_of, feeds_of
 from replay.inspection.passages import one_step, outline_of, passage_around
 from replay.inspection.searching import RunQuery
 from replay.inspection.trials import side_by_side, swaps_of
@@ -106,6 +106,12 @@ def draw(call: Call) -> Response:
     return data([parts.warnings(outage), graph.graph(feeds)], steps=feeds.steps, members=feeds.members)
 
 
+def draw_calls(call: Call) -> Response:
+    feeds = calls_of(call.store, _run(call))
+    note = h("p.muted", "Only the calls are drawn so far. Working out what fed what…")
+    return data([note, graph.graph(feeds)], members=feeds.members)
+
+
 @lru_cache(maxsize=16)
 def _feeds_of_ended(path: Path, number: int, _started_at: float) -> Feeds:
     """A long run's graph takes seconds, and never changes. The start tells apart two stores made at one path."""
@@ -143,6 +149,7 @@ ROUTES = [
     route("/runs/{run}/steps/{step}", whole_step),
     route("/runs/{run}/steps/{step}/draft", draft),
     route("/runs/{run}/graph", draw),
+    route("/runs/{run}/calls", draw_calls),
     route("/runs/{run}/find", find),
     route("/diff/{run}/{other}", diff),
 ]

@@ -5,7 +5,10 @@ from typing import Any
 from starlette.responses import Response
 
 import replay
+from replay.inspection.listing import select
+from replay.inspection.searching import newest_and_swapped
 from replay.inspection.trials import planned_swap, trials_so_far
+from replay.judging.estimators import agents_of
 from replay_cli.web import findings
 from replay_cli.web.markup import h
 from replay_cli.web.routes.calls import Call, route
@@ -26,8 +29,7 @@ def show_cluster(call: Call) -> Response:
 
 
 def list_experiments(call: Call) -> Response:
-    found = [each for each in replay.experiments(store=call.site.store).experiments if each.kind != "record"]
-    return call.page("Experiments", "Experiments", experiments.listed(found))
+    return call.page("Experiments", "Experiments", experiments.listed(findings.experiments(call.store)))
 
 
 def show_experiment(call: Call) -> Response:
@@ -44,8 +46,10 @@ def show_experiment(call: Call) -> Response:
 
 
 def show_agents(call: Call) -> Response:
-    result = replay.agents(judge=call.text("judge"), runs=call.text("runs") or "all", store=call.site.store)
-    return call.page("Agents", "Agents", agents.page(result))
+    judge, chosen = call.text("judge"), call.text("runs")
+    part = None if chosen else newest_and_swapped(call.store)
+    result = agents_of(call.store, part or select(call.store, chosen or "all"), judge)
+    return call.page("Agents", "Agents", agents.page(result, agents.partial(len(part), judge) if part else None))
 
 
 def _source(call: Call) -> Any:

@@ -3,7 +3,7 @@
 from replay.judging.disagreements import AgentEstimates
 from replay.judging.estimators import AgentsResult
 from replay_cli import screen
-from replay_cli.web.markup import Node, h
+from replay_cli.web.markup import Node, h, url
 from replay_cli.web.views import accounts, parts
 from replay_cli.web.views.accounts import Account
 from replay_cli.web.views.plots import Axis
@@ -15,12 +15,19 @@ _COLUMNS = {
 }
 
 
-def page(result: AgentsResult) -> Node:
+def page(result: AgentsResult, notice: Node = None) -> Node:
     title = h("div.title", h("h1", "Agents"))
     if not result.agents:
         text = "Once runs have agents in them, their judge scores, ablations and swaps stand side by side here."
         return [title, parts.empty("No agents yet", text, "replay record team:solve --tasks tasks.jsonl")]
-    return [title, accounts.page(account(result))]
+    return [title, notice, accounts.page(account(result))]
+
+
+def partial(runs: int, judge: str | None) -> Node:
+    whole = h("a", "Count every run", href=url("/agents", runs="all", judge=judge))
+    return h(
+        "p.about", f"The store is large, so this counts {runs:,} runs: the newest, and all that were swapped. ", whole
+    )
 
 
 def account(result: AgentsResult) -> Account:

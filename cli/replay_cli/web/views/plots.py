@@ -10,24 +10,37 @@ _WIDTH, _HEIGHT, _MARGIN = 240, 20, 6
 _MIDDLE = _HEIGHT // 2
 
 
+def noise_floor(value: float, interval: Interval | None) -> Interval | None:
+    """The interval turned about zero. The value lies outside it just when the interval leaves out zero."""
+    return interval and (value - interval[1], value - interval[0])
+
+
 class Axis:
     """One scale, which holds zero, for all the rows of a table."""
 
-    def __init__(self, values: Iterable[float | Interval | None], floor: float | None = None) -> None:
-        ends = [0.0, *([-floor, floor] if floor else [])]
+    def __init__(self, values: Iterable[float | Interval | None]) -> None:
+        ends = [0.0]
         for value in values:
             ends += value if isinstance(value, tuple) else [] if value is None else [value]
-        self._low, self._span, self._floor = min(ends), (max(ends) - min(ends)) or 1.0, floor
+        self._low, self._span = min(ends), (max(ends) - min(ends)) or 1.0
 
     def _x(self, value: float) -> float:
         return round(_MARGIN + (value - self._low) / self._span * (_WIDTH - 2 * _MARGIN), 1)
 
-    def effect(self, value: float, interval: Interval | None, tone: str, other: float | None = None) -> Element:
+    def effect(
+        self,
+        value: float,
+        interval: Interval | None,
+        tone: str,
+        *,
+        floor: Interval | None = None,
+        other: float | None = None,
+    ) -> Element:
         """A dot on its interval, over the band of the noise floor. `other` is drawn as a ring."""
-        band = self._floor and self._band("rect.floor", -self._floor, self._floor, 0)
+        band = floor and self._band("rect.floor", *floor, 0)
         ring = other is not None and h("circle.ring", cx=self._x(other), cy=_MIDDLE, r=5.5)
         dot = h("circle.dot", cx=self._x(value), cy=_MIDDLE, r=4)
-        return _plot(band or None, self._tick("line.zero", 0), self._whisker(interval), ring, dot, tone=tone)
+        return _plot(band, self._tick("line.zero", 0), self._whisker(interval), ring, dot, tone=tone)
 
     def share(self, value: float, interval: Interval, tone: str, expected: float | None = None) -> Element:
         mark = expected is not None and self._tick("line.expected", expected)

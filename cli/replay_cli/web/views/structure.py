@@ -6,21 +6,22 @@ from replay_cli.suites import basis, change, level, span
 from replay_cli.web.markup import Element, Node, h
 from replay_cli.web.views import parts
 from replay_cli.web.views.accounts import Account
-from replay_cli.web.views.plots import Axis
+from replay_cli.web.views.plots import Axis, noise_floor
 
 _MISHAPS = 30
 
 
 def ablation(result: AblationResult) -> Account:
     metric, effects, floor = result.metric, result.modules.values(), result.noise_floor
-    axis = Axis([*(x.delta for x in effects), *(x.interval for x in effects)], floor)
+    band = (-floor, floor) if floor else None
+    axis = Axis([*(x.delta for x in effects), *(x.interval for x in effects), band])
     rows = (
         [
             [name, bool(x.absorbed_by) and h("div.muted", f"absorbed by {listing(x.absorbed_by)}")],
             level(x.without, metric),
             change(x.delta, metric),
             span(x.interval, metric),
-            axis.effect(x.delta, x.interval, parts.tone(x.verdict)),
+            axis.effect(x.delta, x.interval, parts.tone(x.verdict), floor=band),
             parts.badge(x.verdict),
             change(x.upkeep.model_calls, "calls"),
         ]
@@ -59,13 +60,15 @@ def _interactions(result: AblationResult) -> Node:
 
 def shapley(result: ShapleyResult) -> Account:
     metric, shares = result.metric, result.modules.values()
-    axis = Axis(value for x in shares for value in (x.shapley, x.interval, x.delta))
+    axis = Axis(each for x in shares for each in (x.shapley, x.interval, x.delta, noise_floor(x.shapley, x.interval)))
     rows = (
         [
             name,
             change(x.shapley, metric),
             span(x.interval, metric),
-            axis.effect(x.shapley, x.interval, parts.tone(x.reading), other=x.delta),
+            axis.effect(
+                x.shapley, x.interval, parts.tone(x.reading), floor=noise_floor(x.shapley, x.interval), other=x.delta
+            ),
             change(x.delta, metric),
             span(x.delta_interval, metric),
             parts.badge(x.reading),
@@ -75,8 +78,8 @@ def shapley(result: ShapleyResult) -> Account:
     header = ["Module", "φ", "95% interval", "● φ   ○ Δ", "Δ", "95% interval", "Reading"]
     about = (
         f"φ is the module's share of the total gain, and Δ what is lost without it alone{_unit(metric)}. "
-        f"An interval that crosses the line at zero is within the noise.{_exactness(result)}"
-    )
+        "The band is the noise floor of that φ, as measured: a dot inside it cannot be told from zero."
+    ) + _exactness(result)
     table = parts.table(header, rows, numbers=(1, 2, 4, 5))
     evidence = [_totals(result, ""), bool(shares) and parts.section("Shares of the gain", table, about=about)]
     method = (

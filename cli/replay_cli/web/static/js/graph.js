@@ -1,17 +1,26 @@
 // Lights up what fed the step in hand and what it fed, in the graph and in the conversation.
-import { card, choose, current, reader, run } from "./conversation.js";
+import { card, choose, current, reader, run, total } from "./conversation.js";
 import { ask, byId, element, inTurn, parsed } from "./page.js";
 
 const LISTED = 12;
+const LONG = 200;
 const graph = byId("graph");
 
+/** What fed what needs every message read. In a long run the calls, which need none, are drawn meanwhile. */
 export async function drawGraph() {
-  let flow;
   try {
-    flow = await ask(`/runs/${run}/graph`);
+    if (total > LONG) draw(await ask(`/runs/${run}/calls`));
+    const flow = await ask(`/runs/${run}/graph`);
+    draw(flow);
+    reader.addEventListener("step", () => light(flow.steps));
+    light(flow.steps);
+    graph.dataset.whole = "";
   } catch (error) {
-    return graph.replaceChildren(error.message);
+    graph.replaceChildren(error.message);
   }
+}
+
+function draw(flow) {
   graph.replaceChildren(parsed(flow.html));
   for (const member of graph.querySelectorAll(".member")) {
     const { steps } = flow.members[member.dataset.member];
@@ -23,8 +32,6 @@ export async function drawGraph() {
       go();
     });
   }
-  reader.addEventListener("step", () => light(flow.steps));
-  light(flow.steps);
 }
 
 function light(steps) {
