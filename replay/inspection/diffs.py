@@ -19,6 +19,7 @@ from replay_store.store import Store
 MAX_DIFFERENCES = 20
 """Listed for each input or output."""
 
+Change = Literal["same", "input", "output", "world", "removed", "added"]
 Pair = tuple[Step | None, Step | None]
 
 
@@ -29,7 +30,7 @@ class StepDiff(Struct, frozen=True, kw_only=True):
     name: str
     agent: str | None
     depth: int
-    change: Literal["same", "input", "output", "world", "removed", "added"]
+    change: Change
     """`output` means that the input was the same and the reply was not; `world`, that only its changes were not."""
     input: list[Difference] = []
     output: list[Difference] = []
@@ -99,6 +100,8 @@ def _aligned(a: StepTree, b: StepTree) -> Iterator[tuple[int, Pair]]:
 
 def _pair(olds: list[Step], news: list[Step]) -> list[Pair]:
     """Siblings are paired by name and input, and the rest by name and order."""
+    if not (olds and news):
+        return [(old, None) for old in olds] + [(None, new) for new in news]
     partners: dict[int, Step] = {}
     keys: list[Callable[[Step], Hashable]] = [
         lambda step: (step.kind, step.name, step.digest, step.opening.lane),
@@ -106,6 +109,8 @@ def _pair(olds: list[Step], news: list[Step]) -> list[Pair]:
         lambda step: (step.kind, step.name),
     ]
     for key in keys:
+        if len(partners) == len(olds):
+            break
         taken = {step.step for step in partners.values()}
         free: defaultdict[Hashable, deque[Step]] = defaultdict(deque)
         for new in news:
@@ -147,6 +152,13 @@ def _compare(store: Store, old: Step | None, new: Step | None, depth: int) -> St
         if not (old.end and new.end and (old.end.output, old.end.error) == (new.end.output, new.end.error)):
             outputs = _listed(_result(store, old.end), _result(store, new.end))
     worlds = world_changes(old), world_changes(new)
+    differing: dict[Change, object] = {
+        "added": not old,
+        "removed": not new,
+        "input": inputs,
+        "output": outputs,
+        "world": worlds[0] != worlds[1],
+    }
     return StepDiff(
         a=old and old.step,
         b=new and new.step,
@@ -154,17 +166,7 @@ def _compare(store: Store, old: Step | None, new: Step | None, depth: int) -> St
         name=step.name,
         agent=step.agent,
         depth=depth,
-        change="added"
-        if not old
-        else "removed"
-        if not new
-        else "input"
-        if inputs
-        else "output"
-        if outputs
-        else "same"
-        if worlds[0] == worlds[1]
-        else "world",
+        change=next(filter(differing.get, differing), "same"),
         world_a=worlds[0],
         world_b=worlds[1],
         input=inputs,

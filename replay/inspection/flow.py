@@ -12,7 +12,7 @@ data
 
 import re
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from replay.values.differences import leaves
 from replay_store.records import Run, Step
@@ -30,30 +30,26 @@ _SOURCES = 8
 _REPLIES = 64
 _DISTANCE = {"data": 1, "call": 1, "reply": 3}
 
+EdgeKind = Literal["call", "reply", "data"]
 Phrase = tuple[str, ...]
 
 
-def dag_of(store: Store, run: Run) -> "Dag":
-    """A node has `kind`, `name`, `agent`, `role` and `in_output`; an edge has a list of `kinds`."""
-    import networkx
+class Flow(NamedTuple):
+    steps: list[Step]
+    edges: dict[tuple[int, int], list[EdgeKind]]
+    in_output: set[int]
+    """The steps whose words are in the run's output."""
 
+
+def flow_of(store: Store, run: Run) -> Flow:
     tree = StepTree(store.steps(run.id))
-    dag: Dag = networkx.DiGraph()
-    for step in tree.steps.values():
-        dag.add_node(
-            step.step,
-            kind=step.kind,
-            name=step.name,
-            agent=step.agent,
-            role=step.opening.role,
-            in_output=False,
-        )
+    edges: dict[tuple[int, int], list[EdgeKind]] = {}
     outputs = _Outputs(tree)
     replied: defaultdict[int | None, list[Step]] = defaultdict(list)
 
-    def link(source: int, target: int, kind: str) -> None:
-        if source < target and source in dag:
-            dag.add_edge(source, target, kinds=[*dag.get_edge_data(source, target, {}).get("kinds", ()), kind])
+    def link(source: int, target: int, kind: EdgeKind) -> None:
+        if source < target and source in tree.steps:
+            edges.setdefault((source, target), []).append(kind)
 
     for starts, step in events(tree.steps.values()):
         if starts:
@@ -69,8 +65,20 @@ def dag_of(store: Store, run: Run) -> "Dag":
             ]
             replied[step.parent] = [*parallel[-_REPLIES:], step]
             outputs.add(step, store.plain(step.end.output))
-    for source in outputs.found_in(store.plain(run.end and run.end.output), 0):
-        dag.nodes[source]["in_output"] = True
+    in_output = set(outputs.found_in(store.plain(run.end and run.end.output), 0))
+    return Flow(list(tree.steps.values()), edges, in_output)
+
+
+def dag_of(store: Store, run: Run) -> "Dag":
+    """A node has `kind`, `name`, `agent`, `role` and `in_output`; an edge has a list of `kinds`."""
+    import networkx
+
+    flow = flow_of(store, run)
+    dag: Dag = networkx.DiGraph()
+    for step in flow.steps:
+        facts = {"kind": step.kind, "name": step.name, "agent": step.agent, "role": step.opening.role}
+        dag.add_node(step.step, **facts, in_output=step.step in flow.in_output)
+    dag.add_edges_from((source, target, {"kinds": kinds}) for (source, target), kinds in flow.edges.items())
     return dag
 
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from replay.inspection.flow import dag_of
+from replay.inspection.flow import EdgeKind, flow_of
 from replay_store.database import StorePath
 from replay_store.errors import InputError
-from replay_store.records import Kind
+from replay_store.records import Kind, Step
 from replay_store.store import Store
 
 if TYPE_CHECKING:
@@ -26,10 +26,10 @@ class Node(Struct, frozen=True):
     steps: list[int]
 
 
-class Edge(Struct, frozen=True):
+class Edge(Struct, frozen=True, gc=False):
     source: int | str
     target: int | str
-    kind: Literal["call", "reply", "data"]
+    kind: EdgeKind
     count: int = 1
 
 
@@ -60,30 +60,27 @@ def graph(run: int, *, by: Folding = "step", store: StorePath = None) -> Graph:
 def graph_of(store: Store, run: int, by: Folding = "step") -> Graph:
     if by not in ("step", "agent", "role"):
         raise InputError(f"A graph is by step, agent or role, not {by!r}.")
-    dag = dag_of(store, store.run(run))
-    roles = {facts["name"]: facts["role"] for _, facts in dag.nodes(data=True) if facts["kind"] == "agent"}
+    flow = flow_of(store, store.run(run))
+    roles = {step.name: step.opening.role for step in flow.steps if step.kind == "agent"}
     nodes: dict[int | str, Node] = {}
     home: dict[int, int | str] = {}
-    for number, facts in dag.nodes(data=True):
-        agent = facts["agent"]
-        if by == "step":
-            node = Node(number, facts["name"], facts["kind"], agent, facts["role"], [])
-        else:
-            name = (by == "role" and roles.get(agent)) or agent or facts["name"]
-            node = Node(
-                name,
-                name,
-                "agent" if agent else facts["kind"],
-                agent if by == "agent" else None,
-                roles.get(agent),
-                [],
-            )
-        nodes.setdefault(node.id, node).steps.append(number)
-        home[number] = node.id
+    for step in flow.steps:
+        node = _node_of(step, by, roles.get(step.agent or ""))
+        nodes.setdefault(node.id, node).steps.append(step.step)
+        home[step.step] = node.id
     counts = Counter(
         (home[source], home[target], kind)
-        for source, target, facts in dag.edges(data=True)
-        for kind in facts["kinds"]
+        for source, target in sorted(flow.edges)
+        for kind in flow.edges[source, target]
         if home[source] != home[target]
     )
     return Graph(run, by, list(nodes.values()), [Edge(*edge, count) for edge, count in counts.items()])
+
+
+def _node_of(step: Step, by: Folding, agents_role: str | None) -> Node:
+    if by == "step":
+        return Node(step.step, step.name, step.kind, step.agent, step.opening.role, [])
+    name = (by == "role" and agents_role) or step.agent or step.name
+    return Node(
+        name, name, "agent" if step.agent else step.kind, step.agent if by == "agent" else None, agents_role, []
+    )

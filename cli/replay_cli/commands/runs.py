@@ -38,7 +38,7 @@ def run_table(runs: Sequence[RunSummary]) -> None:
     rows = [
         (
             run.id,
-            shorten(str(run.task or ""), 40),
+            shorten("" if run.task is None else str(run.task), 40),
             screen.outcome(run.status, run.passed),
             screen.duration(run.seconds),
             note(run),
