@@ -77,9 +77,26 @@ def _pool_submit(original: Any) -> Any:
         with context.inside(None):  # A thread that the pool starts now will serve other steps later.
             future: Future[Any] = original(pool, work)
         frame.session.background.append(future.done)
+        vars(future)["_replay_job"] = frame.session.given_up, getattr(function, "__name__", type(function).__name__)
         return future
 
     return submit
+
+
+def _future_result(original: Any) -> Any:
+    """A time-out here is raised in the waiting code, and so by no step."""
+
+    def result(future: Future[Any], timeout: float | None = None) -> Any:
+        given_up, name = vars(future).get("_replay_job", ({}, ""))
+        given_up.pop(future, None)
+        try:
+            return original(future, timeout)
+        except TimeoutError:
+            if not future.done():
+                given_up[future] = name
+            raise
+
+    return result
 
 
 def _create_task(original: Any) -> Any:
@@ -100,6 +117,7 @@ def _spawning() -> Iterator[None]:
     with (
         patched(threading.Thread, "start", _thread_start),
         patched(ThreadPoolExecutor, "submit", _pool_submit),
+        patched(Future, "result", _future_result),
         patched(asyncio.BaseEventLoop, "create_task", _create_task),
     ):
         yield

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from replay_store.records import Step
+from replay_store.records import Run, Step
 
 _CLASS_NAME = re.compile(
     r"Time[dD]?[oO]ut|Connect(ion)?Error|RateLimit|TooManyRequests|Throttl|Overloaded|ServiceUnavailable"
@@ -54,6 +54,26 @@ def is_outage(error: BaseException) -> bool:
         return False
 
 
+class Accounts:
+    """The errors of a run that were recorded or are already judged, and so are no news further up."""
+
+    def __init__(self) -> None:
+        self._errors: dict[int, BaseException] = {}  # Held, so that no other gets its id.
+
+    def add(self, error: BaseException) -> None:
+        self._errors |= {id(link): link for link in chain(error)}
+
+    def is_new_outage(self, error: BaseException) -> bool:
+        """Judges an error, once."""
+        found = [link for link in chain(error) if is_outage(link)]
+        new = [link for link in found if id(link) not in self._errors]
+        self.add(error)
+        if len(new) == len(found):
+            return bool(new)
+        # It arose from a known outage. Unless it is that one under another name, it may be a second.
+        return bool(new) and new[0] is error and error.__cause__ is None
+
+
 def unmended(steps: Sequence[Step]) -> str | None:
     """The first outage in a run that no later call with the same name and input made good."""
     last_success = {
@@ -67,6 +87,12 @@ def unmended(steps: Sequence[Step]) -> str | None:
             if last_success.get((step.name, step.digest), 0) < end.event:
                 return f"{step.name} (step {step.step}): {end.error or 'an error status'}"
     return None
+
+
+def gave_up(run: Run, recorded: Run) -> str | None:
+    """A job in a thread pool that the program stopped waiting for, as it did not in the recording."""
+    now, usual = (set(each.end.details.given_up if each.end else ()) for each in (run, recorded))
+    return f"{min(now - usual)}: the program stopped waiting for it" if now - usual else None
 
 
 def timed_out(steps: Sequence[Step], recorded: Iterable[Step]) -> str | None:

@@ -1,5 +1,6 @@
 """The recording that a replay follows, and what the replay has done with it so far."""
 
+import os
 from collections.abc import Callable
 from typing import Any, final
 
@@ -25,6 +26,7 @@ class Playback:
         self.pacer = Pacer(self.tree)
         self.predecessors = footprints.predecessors(self.tree)
         self.objects = StatefulObjects()
+        self.environment = dict(os.environ)
         self.reused: set[int] = set()
         self.unmet = {number for number, step in self.tree.steps.items() if step.end}
         """Steps that finished in the recording, and have not yet in the replay."""

@@ -37,7 +37,7 @@ def rebuild(step: OpenStep, recorded: Step) -> Reply:
     if error is not None:
         if not isinstance(error, BaseException):
             raise DecodeError("what is stored as its exception is none")
-        step.session.account_for(error)
+        step.session.errors.add(error)
     return Reply(decode(store.tree(end.output), step.definition.returns), error)
 
 

@@ -153,7 +153,7 @@ class Salvaged(NamedTuple):
         if step.definition.kind == "model":
             step.reroute()
         if self.reply.error is not None:
-            step.session.account_for(self.reply.error)
+            step.session.errors.add(self.reply.error)
         return self.reply
 
     def _copy_inside(self) -> None:

@@ -77,11 +77,13 @@ class Session:
         self.seen: set[Definition] = set()
         self.background: list[Callable[[], bool]] = []
         """For each thread and pool job that the program started: whether it is done."""
+        self.given_up: dict[object, str] = {}
+        """The pool jobs whose result it last asked for in vain, with their functions' names."""
         self.open_streams: dict[int, Callable[[], None]] = {}
         self.divergence: Divergence | None = None
         self.rehearsed: dict[int, bytes | None] = {}
         """The targets that a verify reached, with each one's substitute as converted."""
-        self._accounted: dict[int, BaseException] = {}
+        self.errors = outages.Accounts()
 
     def warn(self, warning: str) -> None:
         self.warnings[warning] = None
@@ -146,21 +148,8 @@ class Session:
             return False
         return self.playback is None or not self.playback.may_have_fired(name)
 
-    def account_for(self, error: BaseException) -> None:
-        """Note an error that was recorded, or is already judged, so that it is no news further up."""
-        for link in outages.chain(error):
-            self._accounted[id(link)] = link
-
     def is_new_outage(self, error: BaseException) -> bool:
-        links = list(outages.chain(error))
-        found = outages.is_outage(error) if id(error) not in self._accounted else False
-        known = [link for link in links if id(link) in self._accounted]
-        if not any(map(outages.is_outage, known)):
-            found = any(outages.is_outage(link) for link in links)
-        elif found:
-            found = error.__cause__ is None  # Not the known outage under another name.
-        self.account_for(error)
-        return found
+        return self.errors.is_new_outage(error)
 
     def close_streams(self) -> None:
         for abandon in list(self.open_streams.values()):
@@ -184,6 +173,7 @@ class Session:
                     end.details,
                     began=self.began,
                     stale=self.playback and self.playback.objects.stale,
+                    given_up=tuple(sorted(set(self.given_up.values()))),
                     used=dict(self.used),
                     warnings=tuple(self.warnings),
                 ),

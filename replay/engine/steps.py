@@ -63,6 +63,8 @@ class OpenStep:
         self.agent: str | None = call.name if definition.kind == "agent" else parent and parent.agent
         self.usage = Usage()
         self.used: dict[str, str | None] = {}
+        self.files: dict[str, int] = {}
+        """Those that it read after another step of the run had written them, with that step."""
         self.extra: dict[str, Any] = {}
         """For integrations: stored with the step's end."""
         self.footprint = Footprint(self)
@@ -166,11 +168,11 @@ class OpenStep:
         )
 
     def _sees(self) -> str | None:
-        session, definition = self.session, self.definition
-        if not (session.plan.swaps and session.playback and session.playback.pacer.disturbed):
+        playback, definition = self.session.playback, self.definition
+        if not (self.session.plan.swaps and playback and playback.pacer.disturbed and definition.view is None):
             return None
         can_run = definition.effect != "irreversible" and definition.kind in ("model", "tool")
-        return surroundings.seen_by(definition, self.call.owner) if can_run and definition.view is None else None
+        return surroundings.seen_by(definition, self.call.owner, playback.environment) if can_run else None
 
     def _follow(self, recorded: Step) -> None:
         playback = self.session.playback

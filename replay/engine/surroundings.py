@@ -1,4 +1,5 @@
-"""What a function can see besides its arguments: `self`, its closure, and the globals that it names.
+"""What a function can see besides its arguments: `self`, its closure, the globals that it names, and
+the environment.
 
 None of this is part of a match, so a reused step can be stale without any sign. Fingerprints of it tell a
 swap which steps to run live before it acquits anyone. They are hints: a wrong one costs a trial.
@@ -6,6 +7,7 @@ swap which steps to run live before it acquits anyone. They are hints: a wrong o
 
 import functools
 import inspect
+import os
 import types
 import zlib
 from collections.abc import Callable, Iterator
@@ -15,6 +17,7 @@ from typing import Any, final
 from replay.capture.definitions import Definition, defined
 from replay.engine.mutations import shallow_copy
 from replay.engine.provenance import is_installed
+from replay_store.codec import places
 
 _MAX_CALL_DEPTH = 3
 _MAX_OBJECTS = 5000
@@ -88,9 +91,13 @@ def fingerprint(value: Any, *, numbers: bool = True) -> int:
     return total
 
 
-def seen_by(definition: Definition, owner: Any) -> str:
+def seen_by(definition: Definition, owner: Any, first_environment: dict[str, str]) -> str:
+    """Of the environment, only what the program has set counts: machines differ in the rest."""
     own = None if owner is None else shallow_copy(owner, always=True)
-    return f"{fingerprint([str(fingerprint(each)) for each in (own, *variables(definition.function).values())]):x}"
+    changed = os.environ.items() - first_environment.items()
+    environment = sorted(f"{name}={text}" for name, text in changed if not name.startswith("REPLAY_"))
+    seen = (own, places.hide("".join(environment)), *variables(definition.function).values())
+    return f"{fingerprint([str(fingerprint(each)) for each in seen]):x}"
 
 
 @final

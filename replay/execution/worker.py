@@ -17,7 +17,7 @@ from replay.capture import context
 from replay.capture.context import INSIDE_REPLAY, Stop
 from replay.capture.definitions import NOT_GIVEN, code_name, defined
 from replay.capture.systems import System, Task
-from replay.engine import grading, hooks, provenance
+from replay.engine import files, grading, hooks, provenance
 from replay.engine.clock import ProgramClock
 from replay.engine.journal import Journal
 from replay.engine.playback import Playback
@@ -164,6 +164,7 @@ class _Attempt:
         if job.plan.strict and session.playback and not session.playback.ended and not session.playback.unmet:
             session.stop_at_end()
             return self._report_stop()
+        files.watch()
         context.fallback = session.root
         with context.inside(session.root):
             reply = drive(SYNC.run(call))

@@ -47,6 +47,8 @@ def wrote_state(subject: Subject, target: Step) -> str | None:
         did = f"wrote through {listing(dict.fromkeys(step.name for step in writers))}"
     elif variable := staleness.shared_variable(subject, target.name):
         did = f"changed `{variable}`, which other code reads"
+    elif file := staleness.file_written(subject, target):
+        did = f"wrote the file {file}, which a later step reads"
     elif closing and closing.changed_self and not (closing.only_counted and _is_no_number(subject, target)):
         did = "changed its own state, where it may keep its recorded reply"
     elif closing and closing.changed_arguments:

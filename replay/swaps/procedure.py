@@ -136,6 +136,7 @@ class Procedure:
         subject, found = self.subject, self.found
         held = frozenset(number for number in self._held() if not subject.tree.steps[number].opening.opaque)
         held = held.union(*itertools.starmap(staleness.stale_readers, found.pairs))
+        held = held.union(*(staleness.file_readers(subject, seen) for seen, _ in found.pairs))
         skipped = [step for seen, _ in found.pairs for step in staleness.skipped_writers(subject, seen)]
         writers = frozenset(step.step for step in skipped if step.opening.effect in (None, "read"))
         if not (held := held | writers):
@@ -285,6 +286,8 @@ class Procedure:
             if problem := self._ledger.screen(seen.run, seen.steps):
                 return problem
             if waited := outages.timed_out(seen.steps, self.subject.tree.steps.values()):
+                return f"an outage in {waited}"
+            if waited := outages.gave_up(seen.run, self.subject.run):
                 return f"an outage in {waited}"
         except Overrun:
             raise ReachGrew(seen) from None

@@ -15,6 +15,24 @@ def stale_readers(substitute: Observation, control: Observation) -> Reach:
     )
 
 
+def file_readers(subject: Subject, seen: Observation) -> Reach:
+    """Steps that were reused, though they read a file which the run writes, and which may hold the substitute."""
+    reused = {step.opening.source for step in seen.steps if step.origin == "reused"}
+    return frozenset(
+        step.step
+        for step in subject.tree.steps.values()
+        if step.step in reused and step.end and step.end.closing.files and subject.after_target(step)
+        if not step.opening.opaque and step.opening.effect != "irreversible"
+    )
+
+
+def file_written(subject: Subject, target: Step) -> str | None:
+    """A file that the target, or a step inside it, wrote for a later step to read."""
+    own = {step.step for step in [target, *subject.tree.descendants(target.step)]}
+    later = (step.end for step in subject.tree.steps.values() if step.end and step.step not in own)
+    return next((name for end in later for name, writer in end.closing.files.items() if writer in own), None)
+
+
 def skipped_writers(subject: Subject, seen: Observation) -> list[Step]:
     """Recorded steps that were reused, and so did not change the shared variable that they change."""
     recorded, targets = subject.tree.steps, {target.step for target in subject.targets}

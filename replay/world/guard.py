@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from replay.capture.context import current
+from replay.engine.files import WRITING
 
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 _CHANGES = {"os.remove": 1, "os.rmdir": 1, "os.mkdir": 1, "os.chmod": 1, "os.rename": 2, "shutil.rmtree": 1}
 """Audit events, with how many of their arguments are paths. The last one is a folder's descriptor."""
 _EVENTS = frozenset(("open", "sqlite3.connect", *_CHANGES))
@@ -23,7 +23,7 @@ def install() -> None:
 
 def _paths(event: str, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     if event == "open":
-        return arguments[:1] if (arguments[2] or 0) & _WRITING else ()
+        return arguments[:1] if (arguments[2] or 0) & WRITING else ()
     if event != "sqlite3.connect":
         return arguments[: _CHANGES[event]] if arguments[-1] in (None, -1) else ()
     name = os.fsdecode(arguments[0])

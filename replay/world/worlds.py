@@ -63,6 +63,10 @@ class World:
     def named(self, key: str) -> Held | None:
         return next((held for held in self.all() if held.key == key), None)
 
+    def covers(self, path: str) -> bool:
+        """Whether a file lies among the private copies."""
+        return self.folder is not None and path.startswith(f"{self.folder}{os.sep}")
+
     # Joining
 
     def start(self) -> None:

@@ -51,6 +51,8 @@ class RunDetails(Struct, frozen=True, omit_defaults=True):
     warnings: tuple[str, ...] = ()
     stale: str | None = None
     """A call that ran live on an object whose state reused calls had left behind."""
+    given_up: tuple[str, ...] = ()
+    """Functions in a thread pool that the program stopped waiting for."""
     kept: str | None = None
     """The folder in which its private copies were left."""
     extra: dict[str, Any] = {}
@@ -151,6 +153,8 @@ class Closing(Struct, frozen=True, omit_defaults=True, gc=False):
     """All that it changed in `self` were numbers."""
     wrote_shared: str | None = None
     """A variable that it changed, and that other code names."""
+    files: dict[str, int] = {}
+    """By name, the files that it read and that are no resource, with the step that wrote each, or 0 for the system."""
     edits: Ref | None = None
     """What it changed in its arguments."""
     exchange: Ref | None = None

@@ -55,6 +55,27 @@ FOUND = {
         BOARD["plan"] = planner(question)
         return look()
     """,
+    "a file": """
+    from pathlib import Path
+
+    @replay.tool(effect="read")
+    def look():
+        return Path("board.txt").read_text()
+
+    def work(question):
+        Path("draft.txt").write_text(planner(question))
+        os.replace("draft.txt", "board.txt")
+        return look()
+    """,
+    "the environment": """
+    @replay.tool(effect="read")
+    def look():
+        return os.environ["PLAN"]
+
+    def work(question):
+        os.environ["PLAN"] = planner(question)
+        return look()
+    """,
     "an index that a reused tool fills": """
     INDEX = {}
 
@@ -158,6 +179,36 @@ WITHHELD = {
         planner(question)
         return BOARD["plan"]
     """,
+    "wrote the file board.txt": """
+    from pathlib import Path
+
+    @replay.agent
+    def planner(question):
+        Path("board.txt").write_text("bad")
+        return "bad"
+
+    @replay.tool(effect="read")
+    def look():
+        return Path("board.txt").read_text()
+
+    def work(question):
+        planner(question)
+        return look()
+    """,
+    "ask: the program stopped waiting": PLANNER
+    + """
+    @replay.model
+    def ask(plan):
+        time.sleep(0.6 * (plan == "good"))
+        return plan
+
+    def work(question):
+        with ThreadPoolExecutor() as pool:
+            try:
+                return pool.submit(ask, planner(question)).result(timeout=0.3)
+            except TimeoutError:
+                return "sorry"
+    """,
     "malformed data": PLANNER
     + """
     @replay.agent
@@ -213,6 +264,32 @@ def test_an_acquittal_that_the_replay_itself_may_have_caused_is_withheld(project
     project.record(WITHHELD[reason] + SYSTEM, expected="good")
     result = replay.swap(1, "planner", "good")
     assert (result.verdict, reason in result.reason, project.notes()) == ("inconclusive", True, [])
+
+
+def test_polling_a_job_is_no_time_out_and_a_log_file_is_no_message(project):
+    code = """
+    @replay.model
+    def ask(plan):
+        time.sleep(0.05 * (plan != "bad"))
+        return plan
+
+    @replay.model
+    def review():
+        open("log.txt").read()
+        open("log.txt", "a").write("reviewed")
+        note("reviewed")
+
+    def work(question):
+        open("log.txt", "a").write("started")
+        job = ThreadPoolExecutor().submit(ask, planner(question))
+        while True:
+            try:
+                return review() or job.result() if job.result(timeout=0.01) else None
+            except TimeoutError:
+                pass
+    """
+    project.record(PLANNER + code + SYSTEM, expected="good")
+    assert (replay.swap(1, "planner", "poor").verdict, project.notes()) == ("does_not_fix", [])
 
 
 def test_keeping_a_count_is_not_writing_state(project):
