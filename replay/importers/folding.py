@@ -146,7 +146,9 @@ def _steps_for(node: Node, left_out: Counter[str]) -> list[Node]:
             if span.has_tokens and not any(each.span.has_tokens for each in layers):
                 layers[-1].change(input_tokens=span.input_tokens, output_tokens=span.output_tokens)
             return inside
-        span = _merged(span, layers[0].span) if layers else span
+        if layers:
+            recovered = span.output is not None and not span.error  # A retry that left no span made it good.
+            span = _merged(span, replace(layers[0].span, error=None) if recovered else layers[0].span)
         if starts := [each.span.start for each in later if each.span.start is not None]:
             span = replace(span, end=min(starts) if span.end is None else min(span.end, *starts))
         return [Node(span), *later]

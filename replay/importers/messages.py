@@ -6,7 +6,7 @@ A message has `role` and `content` and, where it has them, `name`, `reasoning`, 
 
 from typing import Any
 
-from replay.importers.fields import Object, dig, first, parsed, text
+from replay.importers.fields import Object, as_list, dig, first, parsed, text
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "aimessagechunk": "assistant"}
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "AIMessageChunk")
@@ -26,6 +26,7 @@ def is_message(value: Any) -> bool:
         isinstance(value.get("role"), str)
         or (kind in _LANGCHAIN_TYPES and ("content" in value or isinstance(value.get("data"), dict)))
         or (kind in (*_CALLS, *_RESULTS) and "call_id" in value)
+        or (isinstance(kind, str) and kind.endswith("_call") and "id" in value)  # A tool that the provider ran.
         or (kind == "reasoning" and "summary" in value)
     )
 
@@ -42,6 +43,15 @@ def messages_of(value: Any) -> list[Object] | None:
     if not items or not all(map(is_message, items)):
         return None
     return system_message(system) + [message for item in items for message in read_message(item)]
+
+
+def reply_blocks(item: Object) -> list[Any] | None:
+    """What an output item of the Responses API adds to its reply. None for any other message."""
+    kind = str(item.get("type"))
+    if "role" not in item:
+        return [item] if kind == "reasoning" or kind.endswith("_call") else None
+    is_output = (kind, item["role"]) == ("message", "assistant") and dig(item, "content", 0, "type") == "output_text"
+    return as_list(item["content"], "`content`") if is_output else None
 
 
 def system_message(content: Any) -> list[Object]:

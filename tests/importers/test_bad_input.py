@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import replay
 from replay.importers import documents
+from replay.importers.formats import atif
 from replay.inspection.flow import dag_of
 from replay_store.store import Store
 
@@ -99,6 +100,19 @@ def test_an_archive_or_a_value_past_the_limit_is_refused(project, monkeypatch):
     assert "bomb.gz: this expands past the limit of 2 MB" in refusal("bomb.gz")
     assert "bomb.eval: this expands past the limit of 2 MB" in refusal("bomb.eval")
     assert "large.json, line 1: one value is larger than the limit of 2 MB" in refusal("large.json")
+
+
+def test_a_store_that_expands_past_the_limit_is_refused_before_it_is_unpacked(traces, monkeypatch):
+    replay.import_(traces.save([{"role": "user", "content": "a" * (4 << 20)}]), store="bomb.db")
+    monkeypatch.setattr(documents, "MAX_DOCUMENT", 2 << 20)
+    monkeypatch.setattr(documents, "MAX_EXPANSION", 2)
+    assert "bomb.db: this expands past the limit of 2 MB" in refusal("bomb.db")
+
+
+def test_a_trajectory_of_too_many_files_is_refused(traces):
+    for part in range(atif.MAX_PARTS + 2):
+        traces.save({"schema_version": "ATIF-v1.7", "steps": [], "continued_trajectory_ref": f"{part + 1}"}, f"{part}")
+    assert "0, line 1: this trajectory has more than 1000 parts" in refusal("0")
 
 
 @pytest.mark.parametrize("chunk", [5, 7, 64])

@@ -258,3 +258,54 @@ def test_scores_that_are_exported_later_grade_the_runs_that_the_store_has(traces
     score = {"id": "s", "trace_id": "t1", "name": "helpful", "data_type": "NUMERIC", "value": 0.9}
     assert replay.import_(traces.save([score], "scores.jsonl"), passed_if="helpful>0.5").warnings == []
     assert replay.show(1).passed is True
+
+
+def test_messages_that_were_sent_as_log_records_join_their_span(traces):
+    def record(span, name, body):
+        fields = [{"key": key, "value": {"stringValue": value}} for key, value in body.items()]
+        return {"traceId": "t", "spanId": span, "eventName": name, "body": {"kvlistValue": {"values": fields}}}
+
+    records = [
+        record("ask", "gen_ai.user.message", {"content": "Open?"}),
+        record("ask", "gen_ai.choice", {"message": '{"content": "Yes"}'}),
+        record("ask", "other", {}),
+        record("absent", "gen_ai.user.message", {"content": "Lost"}),
+    ]
+    logs = traces.save({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}, "logs.json")
+    result = replay.import_(traces.save([traces.span("ask", kind="model")]), logs)
+    [step] = replay.show(1).steps
+    assert (step.input, step.output) == ({"messages": [{"role": "user", "content": "Open?"}]}, "Yes")
+    assert result.files[0].left_out == {"logged messages whose span is not among these files": 1}
+
+
+def test_a_dataframe_reads_the_same_by_columns_as_by_records(traces):
+    rows = traces.load("phoenix_frame.jsonl")
+    columns = {name: {str(at): row.get(name) for at, row in enumerate(rows)} for row in rows for name in row}
+    replay.import_(traces.folder / "phoenix_frame.jsonl", store="records.db")
+    assert traces.steps(traces.run(columns)) == traces.steps(replay.show(1, store="records.db"))
+
+
+def test_the_items_of_one_reply_of_the_responses_api_are_one_model_step(traces):
+    items = [
+        {"role": "user", "content": "Open?"},
+        {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Look."}]},
+        *({"type": "function_call", "call_id": name, "name": name, "arguments": "{}"} for name in "fg"),
+        *({"type": "function_call_output", "call_id": name, "output": name * 2} for name in "gf"),
+        {"type": "web_search_call", "id": "w", "status": "completed"},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Yes"}]},
+    ]
+    run = traces.run({"messages": items, "success": 0})
+    assert [(step.name, step.output) for step in run.steps if step.kind == "tool"] == [("f", "ff"), ("g", "gg")]
+    first, last = (step.output for step in run.steps if step.kind == "model")
+    assert (first["reasoning"], len(first["tool_calls"]), last[-1], run.passed) == ("Look.", 2, "Yes", False)
+
+
+def test_zipkin_tells_an_error_by_a_tag(traces):
+    span = {"traceId": "t", "id": "a", "name": "execute_tool x", "localEndpoint": {}, "tags": {"error": "It broke"}}
+    assert traces.run([span]).steps[0].error == "It broke"
+
+
+def test_a_call_that_got_its_reply_did_not_fail_with_its_first_attempt(traces):
+    outer = traces.span("call", kind="model", attributes={"gen_ai.completion.0.content": "Yes"})
+    [step] = traces.run([outer, traces.span("attempt", "call", "model", status={"code": 2, "message": "429"})]).steps
+    assert (step.output, step.error) == ("Yes", None)

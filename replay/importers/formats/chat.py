@@ -42,9 +42,7 @@ def assemble(pieces: list[Piece]) -> Trace:
     conversation, questions = Conversation(place), []
     for message in messages.system_message(log.get("system")):
         conversation.instruct(message)
-    for entry, item in enumerate(listed, 1):
-        if not messages.is_message(item):
-            raise Malformed(f"message {entry} has no `role`")
+    for entry, item in _whole_messages(listed):
         for message in messages.read_message(item):
             if message["role"] == "assistant":
                 conversation.assistant(entry, message, message.get("name", "assistant"), **_usage(item, log))
@@ -68,11 +66,29 @@ def assemble(pieces: list[Piece]) -> Trace:
         expected=first(log, "expected", "ground_truth"),
         output=next((span.output for span in reversed(conversation.spans) if span.kind == "model"), None),
         status="finished",
-        passed=stated if isinstance(stated, bool) else None if reward not in (0, 1) else reward == 1,
+        passed=next((each == 1 for each in (stated, reward) if each in (0, 1)), None),
         metrics={} if reward is None else {"reward": reward},
         left_out={"conversations that were given twice, kept once": len(pieces) - 1},
     )
     return _as_tau_bench(trace, log) if "traj" in log else trace
+
+
+def _whole_messages(listed: list[Any]) -> list[tuple[int, Object]]:
+    """Each with its place in the log. The Responses API gives one reply as several items, which are joined."""
+    joined: list[tuple[int, Object]] = []
+    joining = False
+    for entry, item in enumerate(listed, 1):
+        if not messages.is_message(item):
+            raise Malformed(f"message {entry} has no `role`")
+        blocks = messages.reply_blocks(item)
+        if blocks is None:
+            joined.append((entry, item))
+        elif joining:
+            joined[-1][1]["content"] += blocks
+        else:
+            joined.append((entry, (item if "role" in item else {"role": "assistant"}) | {"content": list(blocks)}))
+        joining = blocks is not None
+    return joined
 
 
 def _usage(message: Object, log: Object) -> Object:

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ _ENVELOPES = (
     *("instrumentationLibrarySpans", "instrumentation_library_spans", "spans", "traces", "data", "trace", "result"),
 )
 _OTHER_SIGNALS = {"resourceLogs", "resourceMetrics"}
+_LOGGED = "a log record"
 _SPAN_IDS = ("spanId", "span_id", "spanID", "context.span_id")
 _TRACE_IDS = ("traceId", "trace_id", "traceID", "context.trace_id")
 _PARENT_IDS = ("parentSpanId", "parent_span_id", "parentSpanID", "parent_id", "parentId")
@@ -43,12 +45,28 @@ def _own(span: Object, names: tuple[str, ...]) -> Any:
 def split(documents: Iterable[Document]) -> Iterator[Piece]:
     for place, value, _ in documents:
         with reading(place):
-            if isinstance(value, dict) and value.keys() & _OTHER_SIGNALS:
-                continue  # A collector writes all its signals to one file.
+            if isinstance(value, dict) and value.keys() & _OTHER_SIGNALS:  # A collector writes them to one file.
+                for record in _log_records(value):
+                    yield Piece(_hex(_own(record, _TRACE_IDS), 32, "the trace id"), place, {_LOGGED: record})
+                continue
             for position, span in enumerate(_spans_in(value), 1):
                 within = place if span is value else place.then(f"span {position}")
                 with reading(within):
                     yield Piece(_hex(_own(span, _TRACE_IDS), 32, "the trace id"), within, span)
+
+
+def _log_records(document: Object) -> Iterator[Object]:
+    """Those that hold a span's messages. OpenTelemetry's own instrumentations put them nowhere else."""
+    for resource in objects(document, "resourceLogs"):
+        for record in (each for scope in objects(resource, "scopeLogs") for each in objects(scope, "logRecords")):
+            if _own(record, _TRACE_IDS) and _own(record, _SPAN_IDS) and _logged(record).name.startswith("gen_ai."):
+                yield record
+
+
+def _logged(record: Object) -> conventions.Event:
+    attributes, body = _attributes(record.get("attributes")), parsed(_any_value(record.get("body")))
+    name = text(record.get("eventName") or attributes.get("event.name")) or ""
+    return conventions.Event(name, attributes | (body if isinstance(body, dict) else {}))
 
 
 def _spans_in(value: Any) -> Iterator[Object]:
@@ -57,7 +75,9 @@ def _spans_in(value: Any) -> Iterator[Object]:
             yield from _spans_in(item)
         return
     holder = as_object(value, "each span")
-    if _is_span(holder):
+    if isinstance(rows := holder.get("context.trace_id"), dict):  # A dataframe saved by columns, as pandas does.
+        yield from ({name: dig(column, row) for name, column in holder.items()} for row in rows)
+    elif _is_span(holder):
         yield holder
     elif inside := [holder[name] for name in _ENVELOPES if name in holder]:
         yield from _spans_in(inside)
@@ -77,26 +97,40 @@ def _hex(value: Any, digits: int, what: str) -> str:
 
 
 def assemble(pieces: list[Piece]) -> Trace:
+    logged = defaultdict[str, list[conventions.Event]](list)
+    records = [piece for piece in pieces if _LOGGED in piece.body]
+    for _, place, body, _ in records:
+        with reading(place):
+            logged[_span_id(body[_LOGGED])].append(_logged(body[_LOGGED]))
     read = []
-    for piece in pieces:
-        with reading(piece.place):
-            read.append(_read(piece.body, piece.place))
-    return own_spans.trace_of(pieces[0].trace, read) or Trace(id=pieces[0].trace, spans=[span for span, _ in read])
+    for _, place, raw, _ in (piece for piece in pieces if _LOGGED not in piece.body):
+        with reading(place):
+            read.append(_read(raw, place, logged.get(_span_id(raw), [])))
+    stray = sum(len(logged[name]) for name in logged.keys() - {span.id for span, _ in read})
+    return own_spans.trace_of(pieces[0].trace, read) or Trace(
+        id=pieces[0].trace,
+        spans=[span for span, _ in read],
+        left_out={"logged messages whose span is not among these files": stray},
+    )
 
 
-def _read(raw: Object, place: Place) -> tuple[Span, Object]:
+def _span_id(raw: Object) -> str:
+    return _hex(raw.get("id") if (found := _own(raw, _SPAN_IDS)) is None else found, 16, "the span id")
+
+
+def _read(raw: Object, place: Place, logged: list[conventions.Event]) -> tuple[Span, Object]:
     columns = {key[11:]: value for key, value in raw.items() if key.startswith("attributes.") and value is not None}
     attributes = conventions.dotted(columns | _attributes(first(raw, "attributes", "tags", "span_attributes")))
     if kind := first(raw, "span_kind", "spanKind"):  # Phoenix moves it out of the attributes.
         if isinstance(kind, str) and kind.upper() in ("LLM", "TOOL", "AGENT", "CHAIN", "RETRIEVER", "EMBEDDING"):
             attributes.setdefault("openinference.span.kind", kind)
-    events = []
+    events = list(logged)
     for event in objects(raw, "events", "span_events", "logs"):
         fields = _attributes(first(event, "attributes", "fields"))
         events.append(conventions.Event(text(first(event, "name", "event_name") or fields.get("event")) or "", fields))
     start, end = _times(raw)
     span = Span(
-        id=_hex(raw.get("id") if (found := _own(raw, _SPAN_IDS)) is None else found, 16, "the span id"),
+        id=_span_id(raw),
         place=place,
         parent=_parent(raw),
         name=text(first(raw, "name", "operationName")) or "span",
@@ -150,7 +184,8 @@ def _error(raw: Object, attributes: Object, events: list[conventions.Event]) -> 
     code = first(status, "code", "status_code") if isinstance(status, dict) else status
     code = str(code or first(raw, "status_code", "statusCode") or attributes.get("otel.status_code")).upper()
     marked = attributes.get("error") in (True, "true") or attributes.get("gen_ai.tool.status") == "error"
-    if not (code == "2" or code.endswith("ERROR") or marked or attributes.get("error.type")):
+    told = attributes.get("error") if "localEndpoint" in raw else None  # Zipkin's tag holds the message.
+    if not (told or code == "2" or code.endswith("ERROR") or marked or attributes.get("error.type")):
         return None
     raised = next((fields for name, fields in reversed(events) if name == "exception"), {})
     return text(
@@ -159,5 +194,6 @@ def _error(raw: Object, attributes: Object, events: list[conventions.Event]) -> 
         or attributes.get("otel.status_description")
         or ": ".join(str(raised[key]) for key in ("exception.type", "exception.message") if raised.get(key))
         or attributes.get("error.type")
+        or told
         or "Error, with no message"
     )
