@@ -48,6 +48,8 @@ def detectable(noise: Noise, units: int, repeats: int) -> float:
 
 
 def units_needed(noise: Noise, effect: float, repeats: int) -> int | None:
+    """The two imagined differences lie further from a large effect than from none, and widen its interval more."""
+    noise = Noise(noise.between, noise.within, math.hypot(noise.scale, effect))
     sizes = range(2, MOST_UNITS + 1)
     at = bisect.bisect_left(sizes, True, key=lambda units: detectable(noise, units, repeats) <= effect)
     return sizes[at] if at < len(sizes) else None

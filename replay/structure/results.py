@@ -184,6 +184,8 @@ class Regression(Struct, frozen=True, kw_only=True):
 class Gate(Struct, frozen=True, kw_only=True):
     passed: bool
     regressions: list[Regression] = []
+    doubtful: list[Regression] = []
+    """Falls of more than the tolerance that noise could explain. They do not fail the gate."""
 
 
 class CompareResult(SuiteResult, frozen=True, kw_only=True):

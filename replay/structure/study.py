@@ -19,7 +19,7 @@ from replay.structure.preparing.configurations import Configuration, Names
 from replay.structure.preparing.history import History, history_of
 from replay.structure.preparing.sources import read_sources
 from replay.structure.results import Scope, Split, SuiteResult, Unit
-from replay.structure.running.determinism import audit
+from replay.structure.running import determinism
 from replay.structure.running.grid import RETRY_RULE, Grid, Place, Trial
 from replay.structure.running.observations import Observation, require_graded
 from replay.structure.running.sharing import Sharing
@@ -170,9 +170,11 @@ class Study:
     def foresee(self, result: R, runs: int, bound: str = "") -> R:
         """The result of a dry run. `bound` says how sure the number of runs is, as in "at most "."""
         upkeep = self.known.history.upkeep
+        audited = f" Up to {determinism.MOST_RUNS} more would confirm that the system is deterministic."
+        audited *= self.deterministic and bound != "at most "
         return replace(
             self.describe(result),
-            answer=f"This is a dry run. The experiment would take {bound}{count(runs, 'run')}.",
+            answer=f"This is a dry run. The experiment would take {bound}{count(runs, 'run')}.{audited}",
             tasks=len(self.suite),
             dry_run=True,
             planned_runs=runs,
@@ -209,10 +211,18 @@ class Study:
         runner.store.append(Note(kind="budget", key=str(runner.experiment), body=budget, created_at=provenance.now()))
         splits.settle(runner.store, self._parts)
         runner.activity = "Measuring"
+        if self.units is None and not self.this_suite and (copies := self._copies()):
+            self.warnings.append(
+                f"The suite holds {count(copies, 'copy', 'copies')} of other tasks, so intervals for new tasks are too "
+                "narrow. Keep one of each and use --repeats."
+            )
         if self.split == "held-out":
             self.looks, unsplit = splits.looks_at(runner.store, groups)
             if unsplit:
                 self.warnings.append(f"{count(unsplit, 'experiment')} with no --split also ran on the held-out tasks.")
+
+    def _copies(self) -> int:
+        return len(self.suite) - len({encode([each.task.input, each.task.expected]).digest for each in self.suite})
 
     # The runs
 
@@ -238,7 +248,11 @@ class Study:
         """Fill the places, and hold a system that is declared deterministic to its word."""
         grid, places = self.grid, self.places if places is None else places
         grid.measure(design, places)
-        if self.deterministic and not grid.stopped and (task := audit(grid, design, places, self.metrics)) is not None:
+        if (
+            self.deterministic
+            and not grid.stopped
+            and (task := determinism.audit(grid, design, places, self.metrics)) is not None
+        ):
             self.deterministic = False
             self.warnings.append(
                 f"The system is declared deterministic, but task {self.suite[task].task.id} came out differently when "
@@ -288,6 +302,8 @@ class Study:
                 "Run it again." if result.stopped == _EDITED else "Mend that, and run the same command with --continue."
             )
             return replace(result, answer=f"No verdict. {result.stopped}", next=[Suggestion(advice)])
+        if failed := sum(mishap.kind != "outage" for mishap in result.mishaps):
+            answer += f" {count(failed, 'run')} of {result.runs_used:,} did not finish, and so failed."
         result = replace(result, answer=answer, warnings=[*warnings, *result.warnings], next=list(suggestions))
         self.runner.finish(result)
         return result

@@ -93,6 +93,7 @@ def test_a_module_that_appears_only_when_another_is_off_is_found_and_shown_to_ab
     [
         ("agent", "taker()"),
         ('tool(effect="read")', "taker()"),
+        ("model", "taker()"),
         ("model", 'if replay.enabled("notes"): BOARD.append("good")'),
     ],
 )
@@ -114,6 +115,41 @@ def test_a_step_that_reads_shared_state_is_not_reused_stale(project, reader, ste
             return reader()
     """)
     assert [effect.delta for effect in ablate().modules.values()] == [1]
+
+
+def test_a_method_is_not_reused_once_a_module_may_have_changed_its_object(project):
+    project.team("""
+        class Writer:
+            @replay.model
+            def write(self, stage):
+                note(stage)
+                return self.notes
+
+        @replay.agent(off="bad")
+        def scout():
+            return "good"
+
+        @replay.agent
+        def editor(draft, notes):
+            return draft
+
+        @replay.system(check=check)
+        def solve(question):
+            writer = Writer()
+            writer.notes = ""
+            writer.write("before")
+            writer.notes = scout()
+            return editor(writer.write("after"), writer.notes)
+    """)
+    assert ablate(1).modules["scout"].delta == 1
+    assert project.notes() == ["before", "after", "after"]
+
+
+def test_a_suite_that_cannot_show_a_difference_says_so(project):
+    project.team(REVIEWED)
+    warnings = " ".join(replay.ablate("team:solve", [{"input": 1, "expected": "unreachable"}] * 2).warnings)
+    assert "No run passed" in warnings
+    assert "1 copy of other tasks" in warnings
 
 
 def test_what_earlier_steps_leave_behind_is_still_there_when_a_later_module_is_off(project):
@@ -159,6 +195,7 @@ def test_errors_and_time_outs_count_as_failures_and_are_shown(project):
     """)
     result = ablate(2, timeout=1.5)
     assert result.modules["guard"].delta == 1
+    assert result.answer.endswith("2 runs of 4 did not finish, and so failed.")
     assert {(each.kind, each.configuration) for each in result.mishaps} == {
         ("error", "without guard"),
         ("timeout", "without guard"),
@@ -329,3 +366,20 @@ def test_power_plans_from_a_pilot_an_ablation_or_recorded_runs_of_one_version(pr
     project.edit('ask("write")', 'ask("write well")')
     replay.record("team:solve", suite(2))
     assert "1 run of other code" in project.cli("power").stdout
+
+
+def test_power_plans_for_the_question_that_was_asked(project):
+    project.team("""
+        @replay.system(check=check, deterministic=True)
+        def solve(question):
+            return "good" if replay.enabled("steady") and (replay.enabled("patchy") or question % 2) else "bad"
+    """)
+    tasks = [{"input": number, "expected": "good", "family": number // 2} for number in range(40)]
+    [then] = replay.power("team:solve", tasks, modules="steady", pilot=2, effect=0.9).next
+    assert "--unit" not in then.command
+
+    number = ablate(2).experiment
+    assert [replay.power(experiment=number, modules=name).module for name in (None, "steady")] == ["patchy", "steady"]
+    for options, message in [({"metric": "score"}, "measured passed"), ({"split": "dev"}, "with --split")]:
+        with pytest.raises(replay.InputError, match=message):
+            replay.power(experiment=number, **options)

@@ -81,6 +81,21 @@ def test_each_rung_is_compared_with_the_one_before_and_the_result_gates_ci(ladde
     assert len({each["code_version"] for each in listed}) == 2
 
 
+def test_a_gate_names_the_falls_that_it_cannot_tell_from_noise(project):
+    project.team("""
+        @replay.system(check=check)
+        def solve(question):
+            return "good"
+    """)
+    given = "team:solve", [{"input": n, "expected": "good"} for n in range(2)], {"rung": [{"name": "a"}, {"name": "b"}]}
+    baseline = replay.compare(*given)
+    assert "'b' is the same configuration as 'a'" in baseline.warnings[0]
+    project.edit('return "good"', 'return "bad"')
+    result = replay.compare(*given, baseline=baseline)
+    assert (result.gate.passed, [each.rung for each in result.gate.doubtful]) == (True, ["a", "b"])
+    assert "passed at 'a' went from 1 to 0" in result.warnings[1]
+
+
 def test_repeats_give_pass_k_and_flakiness_and_a_crash_never_scores_well(project):
     project.team("""
         @replay.system(check=lambda task, output: {"passed": True, "typos": 3})
@@ -150,6 +165,36 @@ def test_a_check_that_only_looks_for_the_answer_is_caught_without_running_the_sy
 )
 def test_a_check_is_trusted_only_if_it_passes_something_and_grades_everything(project, grade, verdict):
     assert replay.check("team:solve", answering(project, grade)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("grade", "answers", "verdict"),
+    [
+        ("output['answer'] == task.expected", ["Oslo", "Rome"], "inconclusive"),
+        ("output.lower() == task.expected.lower()", ["Oslo", "oslo"], "tells_apart"),
+        ("abs(output - task.expected) < 0.1", [4, 5], "tells_apart"),
+        ("output.strip() == str(task.expected)", [4, 5], "tells_apart"),
+        ("str(task.expected) in output", [4, 5], "confuses"),
+    ],
+)
+def test_a_check_is_not_blamed_for_outputs_that_are_right_or_that_it_will_never_see(project, grade, answers, verdict):
+    answering(project, grade)
+    assert replay.check("team:solve", [{"input": "q", "expected": each} for each in answers]).verdict == verdict
+
+
+def test_a_check_of_structured_outputs_is_tried_on_recorded_ones(project):
+    project.team("""
+        @dataclass
+        class Reply:
+            answer: int
+
+        @replay.system(check=lambda task, output: output.answer == task.expected)
+        def solve(question) -> Reply:
+            return Reply(question)
+    """)
+    tasks = [{"input": number, "expected": number} for number in (1, 2)]
+    replay.record("team:solve", tasks)
+    assert replay.check("team:solve", tasks).verdict == "tells_apart"
 
 
 def test_known_outputs_that_the_check_gets_wrong_are_listed(project):

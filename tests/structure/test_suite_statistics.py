@@ -9,7 +9,7 @@ from scipy import stats
 
 from benchmarks import intervals
 from replay.stats.differences import for_new_tasks, for_this_suite, unit_values
-from replay.stats.power import Noise, detectable, noise_of, units_needed
+from replay.stats.power import Noise, detectable, given_effect, noise_of, units_needed
 from replay.stats.proportions import flakiness, pass_hat_k
 from replay.stats.shapley import Sample, draw, exact, fit
 from replay.stats.student import t_quantile
@@ -104,6 +104,13 @@ def test_forty_tasks_find_28_15_and_13_points_at_1_5_and_10_repeats():
     assert [round(100 * detectable(noise, 40, repeats)) for repeats in (1, 5, 10)] == [28, 15, 13]
     needed = units_needed(noise, 0.1, 5)
     assert detectable(noise, needed, 5) <= 0.1 < detectable(noise, needed - 1, 5)
+
+
+@pytest.mark.parametrize("effect", [0.1, 0.3, 0.5, 0.8, 0.95])
+def test_as_many_tasks_as_are_said_to_be_needed_find_the_effect_about_four_times_in_five(effect):
+    tasks = units_needed(given_effect(Noise(0, 0), effect), effect, 1)
+    found = [rescued for rescued in range(tasks + 1) if for_new_tasks(1.0 * (np.arange(tasks) < rescued))[0] > 0]
+    assert stats.binom.pmf(found, tasks, effect).sum() > 0.7
 
 
 def test_noise_between_tasks_is_told_from_noise_between_repeats():

@@ -161,9 +161,10 @@ def _foreseen_floor(study: Study, metric: str) -> tuple[float | None, str]:
         floor = noise_floor(given_effect(noise, min(floor, 0.5), tasks / units), units, study.repeats)
     basis = "going by the recorded runs" if recorded else "with no recorded runs to go by"
     size = f"{count(tasks, 'task')}{f' in {units} families' * (units < tasks)} and {count(study.repeats, 'repeat')}"
-    return tidy(
-        floor
-    ), f"Noise floor: about {amount(floor, metric)}, for {size}, {basis}. A smaller Δ will be inconclusive."
+    if metric == "passed" and floor >= 1:
+        return tidy(floor), f"Noise floor: over 100 points, for {size}. Expect no verdict from so few."
+    about = amount(floor, metric)
+    return tidy(floor), f"Noise floor: about {about}, for {size}, {basis}. A smaller Δ will be inconclusive."
 
 
 # The result in words

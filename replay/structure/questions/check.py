@@ -15,7 +15,7 @@ from replay.execution.runner import Loaded, Problem, Runner, checked, death
 from replay.inputs.examples import Example, Examples, read_examples
 from replay.inputs.tasks import Tasks, read_tasks
 from replay.structure.preparing.refusals import require_check
-from replay.structure.questions.check_outputs import forgeries
+from replay.structure.questions.check_outputs import as_text, differ, forgeries
 from replay.wording import Suggestion, count, near_names
 from replay_store.codec.encode import Encoded, encode
 from replay_store.codec.plain import plain
@@ -23,6 +23,7 @@ from replay_store.database import StorePath
 from replay_store.errors import InputError, ReplayError
 from replay_store.store import Store
 
+CheckVerdict = Literal["tells_apart", "confuses", "inconclusive"]
 Fault = Literal["accepted", "rejected", "raised", "inconsistent"]
 
 
@@ -48,7 +49,7 @@ class Tried(Struct, frozen=True, kw_only=True):
 class CheckResult(Struct, frozen=True, kw_only=True):
     answer: str
     question: str = "Does the check tell good outputs from bad?"
-    verdict: Literal["tells_apart", "confuses", "inconclusive"]
+    verdict: CheckVerdict
     tasks: int
     tried: list[Tried] = []
     mistakes: list[Mistake] = []
@@ -61,6 +62,8 @@ class Probe(NamedTuple):
     kind: str
     good: bool | None
     tree: Any
+    made_from: "Probe | None" = None
+    """For a made-up output: the right one whose form it has."""
 
 
 def check(
@@ -144,23 +147,29 @@ def _forge(probes: list[list[Probe]], problems: Sequence[Problem], sample: int) 
     order = sorted(random.Random(0).sample(range(len(problems)), len(problems)), key=lambda at: not models[at])
     expected = [plain(_tree(problem.expected)) for problem in problems]
     for at in order[:sample]:
-        if not models[at] and expected[at] is not None:
-            models[at] = [Probe("the expected answer itself", None, _tree(problems[at].expected))]
+        if not models[at]:
+            models[at] = _guessed_models(_tree(problems[at].expected))
             probes[at] += models[at]
     for at in order[:sample]:
-        others = (
-            o for o in order if models[o] and None not in (expected[o], expected[at]) and expected[o] != expected[at]
-        )
-        other = next(others, None)
-        good = plain(models[at][0].tree) if models[at] else "?"
-        made = forgeries(
-            plain(_tree(problems[at].input)), expected[at], good, None if other is None else expected[other]
-        )
-        wrong = [Probe(fault, False, encode(output).tree) for fault, output in made.items()]
-        wrong += [] if other is None else [Probe("another task's answer", False, models[other][0].tree)]
-        right = [probe.tree for probe in probes[at] if probe.good]
-        probes[at] += [probe for probe in wrong if probe.tree not in right]
+        others = (o for o in order if models[o] and None not in (expected[o], expected[at]))
+        other = next((o for o in others if differ(expected[o], expected[at])), None)
+        right, question = [probe.tree for probe in probes[at] if probe.good], plain(_tree(problems[at].input))
+        for form, model in enumerate(models[at]):
+            made = forgeries(question, expected[at], plain(model.tree), None if other is None else expected[other])
+            wrong = {fault: encode(output).tree for fault, output in made.items()}
+            if other is not None:
+                wrong["another task's answer"] = models[other][min(form, len(models[other]) - 1)].tree
+            probes[at] += [Probe(fault, False, tree, model) for fault, tree in wrong.items() if tree not in right]
     return set(order[:sample])
+
+
+def _guessed_models(expected: Any) -> list[Probe]:
+    """With no output to go by, the forms that a right one may have, the likeliest first."""
+    if expected is None:
+        return [Probe("any text", None, encode("?").tree)]
+    number = plain(expected)
+    spelt = [encode(as_text(number)).tree] if type(number) in (int, float) else []
+    return [Probe("the expected answer itself", None, tree) for tree in (expected, *spelt)]
 
 
 Graded = tuple[Problem, Probe, list[bool | str]]
@@ -184,7 +193,16 @@ def _try(runner: Runner, code: Loaded, work: Sequence[tuple[Problem, list[Probe]
             if report is None or report.answer is None:
                 raise ReplayError(f"While the check graded task {problem.id}, {death(outcome)}.")
             runner.done += 1
-            yield from ((problem, *each) for each in zip(probes, json.loads(report.answer), strict=True))
+            yield from _fair([(problem, *each) for each in zip(probes, json.loads(report.answer), strict=True)])
+
+
+def _fair(graded: list[Graded]) -> list[Graded]:
+    """A check need not cope with a form of output that the system never gives. So of one task's made-up outputs, only
+    those count that have the first form which it graded without an error."""
+    forms = [probe.made_from for _, probe, _ in graded]
+    readable = (probe for _, probe, grades in graded if probe in forms and not isinstance(grades[0], str))
+    form = next(readable, None)
+    return [each for each in graded if each[1].made_from in (None, form)]
 
 
 def _mistake(problem: Problem, probe: Probe, grades: list[bool | str]) -> Mistake | None:
@@ -217,15 +235,18 @@ def _result(graded: Sequence[Graded], tasks: int) -> CheckResult:
     ]
     good, bad = (sum(each.outputs for each in tried if each.good is known) for known in (True, False))
     more = Suggestion('Give outputs that you know, as rows of "task", "output" and "good", with --examples FILE.')
-    warnings = ["No output is known to be good, so this cannot show whether the check fails right answers."] * (
-        not good
-    )
-    verdict: Literal["tells_apart", "confuses", "inconclusive"]
-    if mistakes:
-        verdict, answer = (
-            "confuses",
-            f"The check is wrong, unsteady or broken on {len(mistakes)} of {len(graded)} outputs.",
+    warnings = []
+    if not good:
+        warnings.append("No output is known to be good, so this cannot show whether the check fails right answers.")
+    if not bad and (errors := [grades[0] for _, _, grades in graded if isinstance(grades[0], str)]):
+        warnings.append(
+            f"The check raised on what was taken for a right output: {errors[0].rstrip('.')}. If the system's outputs "
+            "have another form, record some runs first, or give --examples."
         )
+    verdict: CheckVerdict
+    if mistakes:
+        verdict = "confuses"
+        answer = f"The check is wrong, unsteady or broken on {len(mistakes)} of {len(graded)} outputs."
         more = Suggestion("Mend the check before trusting a verdict: every experiment is graded by it.")
     elif not bad or not any(each.accepted for each in tried):
         verdict = "inconclusive"

@@ -1,5 +1,6 @@
 """`compare`: measure a ladder of configurations on every metric, each rung against the one before."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Unpack
@@ -17,10 +18,10 @@ from replay.structure.preparing.configurations import Configuration
 from replay.structure.questions import compare_gate
 from replay.structure.results import Cell, CompareResult, RungResult
 from replay.structure.running.observations import Observation
-from replay.structure.scoring.inference import tidy
-from replay.structure.scoring.measurements import Measurements
+from replay.structure.scoring.inference import Inference, tidy
+from replay.structure.scoring.measurements import Measurements, Tables
 from replay.structure.study import Options, Study, study_of
-from replay.wording import Suggestion, listing
+from replay.wording import Suggestion, count, listing
 from replay_store.errors import InputError
 
 Value = Callable[[Observation], float]
@@ -70,7 +71,9 @@ def compare(
         result = study.conclude(_matrix(result, study, found, steps, design, k, timed), found)
         if earlier is not None:
             result = replace(result, gate=compare_gate.judge(result, earlier, tolerance))
-        return study.finish(result if timed else _timeless(result), _answer(result), [], _next(result, study))
+        return study.finish(
+            result if timed else _timeless(result), _answer(result), _warnings(result), _next(result, study)
+        )
 
 
 def _design(study: Study, ladder: Ladder) -> list[Configuration]:
@@ -93,7 +96,11 @@ def _costs(runs: Sequence[Observation], timed: bool) -> dict[str, Value]:
     }
     if all(seen.upkeep.money is not None for seen in runs):
         costs["cost"] = lambda seen: seen.upkeep.money or 0.0
-    return costs | ({"seconds": lambda seen: seen.upkeep.seconds} if timed else {})
+    return costs | ({"seconds": _seconds} if timed else {})
+
+
+def _seconds(seen: Observation) -> float:
+    return seen.upkeep.seconds
 
 
 def _matrix(
@@ -110,17 +117,13 @@ def _matrix(
     costs = _costs(list(found.cells.values()), timed)
     costs = {f"run_{name}" if name in graded else name: value for name, value in costs.items()}
     lower = [*(metric for metric in graded if metric in ladder.lower_is_better), *costs]
-    columns = {
-        metric: _column(
-            found,
-            design,
-            value,
-            lower_is_better=metric in lower,
-            is_cost=metric in costs,
-            is_time=timed and metric == lower[-1],
-        )
-        for metric, value in (values | costs).items()
-    }
+    columns = {metric: _column(design, *found.measured(value, metric in lower)) for metric, value in values.items()}
+    for metric, value in costs.items():
+        tables, inference = found.measured(value, lower_is_better=True)
+        # A cost under 1 is no share, and time is never exact.
+        scale = float(np.nanmax(list(tables.values())) - np.nanmin(list(tables.values())))
+        exact = inference.deterministic and value is not _seconds
+        columns[metric] = _column(design, tables, replace(inference, scale=scale, is_share=False, deterministic=exact))
     k = (k or study.repeats) if study.repeats > 1 else None
     rungs = []
     for at, (rung, configuration) in enumerate(zip(ladder.rungs, design, strict=True)):
@@ -144,21 +147,7 @@ def _matrix(
     )
 
 
-def _column(
-    found: Measurements,
-    design: Sequence[Configuration],
-    value: Value,
-    *,
-    lower_is_better: bool,
-    is_cost: bool,
-    is_time: bool,
-) -> list[Cell]:
-    tables, inference = found.measured(value, lower_is_better)
-    if is_cost:  # A cost under 1 is no share, and time is never exact.
-        scale = float(np.nanmax(list(tables.values())) - np.nanmin(list(tables.values())))
-        inference = replace(
-            inference, scale=scale, is_share=False, deterministic=inference.deterministic and not is_time
-        )
+def _column(design: Sequence[Configuration], tables: Tables, inference: Inference) -> list[Cell]:
     cells = []
     for before, each in zip([None, *design], design, strict=False):
         level = inference.level(tables[each])
@@ -195,6 +184,19 @@ def _answer(result: CompareResult) -> str:
     return (
         " ".join(sentences) or "Inconclusive: no rung is shown to differ from the one before on a metric of the check."
     )
+
+
+def _warnings(result: CompareResult) -> list[str]:
+    twins = [
+        f"{rung.name!r} is the same configuration as {before.name!r}, so both show the same runs."
+        for before, rung in itertools.pairwise(result.rungs)
+        if (before.off, before.config) == (rung.off, rung.config)
+    ]
+    return twins + [
+        f"{each.metric} at {each.rung!r} went from {each.baseline:.3g} to {each.value:.3g}. On "
+        f"{count(result.tasks, 'task')} that could be noise, so the gate lets it through."
+        for each in (result.gate.doubtful if result.gate else ())
+    ]
 
 
 def _next(result: CompareResult, study: Study) -> list[Suggestion]:

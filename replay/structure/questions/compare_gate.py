@@ -14,6 +14,7 @@ from replay_store.errors import InputError
 
 _ADVICE = "Save one with `replay compare ... --json > baseline.json`."
 _FALSE_ALARMS = 0.05
+_DUST = 1e-9
 
 
 def read_baseline(source: File | CompareResult) -> CompareResult:
@@ -57,17 +58,23 @@ def judge(result: CompareResult, baseline: CompareResult, tolerance: float) -> G
     if len(kept) < (1 if exact else 2):
         raise InputError("A gate on a noisy system needs at least two tasks that both results have. Add tasks.")
     level = 1 - 2 * _FALSE_ALARMS / max(2, len(baseline.rungs) * len(_gated(baseline)))
-    regressions = []
+    regressions, doubtful = list[Regression](), list[Regression]()
     for before in baseline.rungs:
         for metric in _gated(baseline):
             old, new = before.metrics[metric], rungs[before.name].metrics[metric]
             paired = np.array([(old.by_task[rows[str(result.task_ids[at])]], new.by_task[at]) for at in kept])
             inference = Inference(scale=scale_of(paired), this_suite=exact, deterministic=exact)
-            interval = inference.difference(np.diff(paired), level).interval
+            change, interval = inference.difference(np.diff(paired), level)
             assert interval is not None
-            if (interval[0] if metric in result.lower_is_better else -interval[1]) > tolerance + 1e-9:
-                shown = None if exact else interval
-                regressions.append(
-                    Regression(rung=before.name, metric=metric, baseline=old.value, value=new.value, interval=shown)
+            sign = 1 if metric in result.lower_is_better else -1
+            if sign * change > tolerance + _DUST:
+                shown = min(sign * end for end in interval) > tolerance + _DUST
+                fall = Regression(
+                    rung=before.name,
+                    metric=metric,
+                    baseline=old.value,
+                    value=new.value,
+                    interval=None if exact else interval,
                 )
-    return Gate(passed=not regressions and result.stopped is None, regressions=regressions)
+                (regressions if shown else doubtful).append(fall)
+    return Gate(passed=not regressions and result.stopped is None, regressions=regressions, doubtful=doubtful)

@@ -14,14 +14,14 @@ from replay.inputs.prices import Prices
 from replay.inputs.tasks import Tasks
 from replay.inspection.experiments import find_experiment
 from replay.stats.power import Noise, detectable, given_effect, noise_floor, units_needed
-from replay.structure.preparing.configurations import Names, ablations
+from replay.structure.preparing.configurations import Names, ablations, names_in
 from replay.structure.preparing.history import BETWEEN_TASKS, history_of
 from replay.structure.questions.ablate import conduct
 from replay.structure.questions.modules import amount, choose
 from replay.structure.results import AblationResult, Unit, Upkeep
 from replay.structure.scoring.inference import units_of
 from replay.structure.study import Options, study_of
-from replay.wording import Suggestion, count
+from replay.wording import Suggestion, count, listing, near_names
 from replay_store.errors import InputError, ReplayError
 from replay_store.store import Store
 
@@ -104,15 +104,17 @@ def power(
         raise InputError(f"--effect must be above 0, such as 0.1 for ten points, not {effect}.")
     result = PowerResult(source="recorded", metric=metric, effect=effect)
     if system is None or tasks is None:
+        given = {"group": groups, **{name: options.get(name) for name in ("check", "config", "off", "split")}}
+        given["modules"] = experiment is None and modules
+        if flags := [f"--{name}" for name, value in given.items() if value]:
+            raise InputError(
+                f"Stored runs cannot be planned with {listing(flags)}. Give SYSTEM and --tasks for a pilot."
+            )
         with Store(options.get("store")) as store:
-            if experiment is not None:
-                tried = _stored_ablation(store, experiment)
-                if options.get("unit") not in (None, tried.unit):
-                    raise InputError(
-                        f"Experiment {experiment} has the {tried.unit} as its unit. For another, run a pilot."
-                    )
-                return _from_ablation(replace(result, source="experiment"), tried)
-            return _from_records(result, store, Prices(options.get("prices")), options.get("unit"))
+            if experiment is None:
+                return _from_records(result, store, Prices(options.get("prices")), options.get("unit"))
+            tried = _stored_ablation(store, experiment, modules, metric, options.get("unit"))
+            return _from_ablation(replace(result, source="experiment"), tried)
 
     _require_share(result)
     options["repeats"] = options.get("repeats") or 2
@@ -123,7 +125,7 @@ def power(
             raise InputError("A pilot needs at least two tasks. Raise --pilot, or add tasks.")
         repeats = 1 if study.deterministic else study.repeats
         study.places = [place for place in study.places if place.task in chosen and place.repeat <= repeats]
-        study.repeats, study.options["unit"] = repeats, "task"
+        study.repeats, study.unit = repeats, "task"
         if study.dry_run:
             runs = len(ablations(study.base, choice.modules(study.known.modules))) * len(study.places)
             foreseen = study.foresee(AblationResult(), runs)
@@ -147,13 +149,26 @@ def _require_share(result: PowerResult) -> None:
         raise InputError(f"--effect is a share of the runs, such as 0.1 for ten points, not {result.effect:g}.")
 
 
-def _stored_ablation(store: Store, number: int) -> AblationResult:
+def _stored_ablation(
+    store: Store, number: int, modules: Names | None, metric: str, unit: Unit | None
+) -> AblationResult:
     stored = find_experiment(store, number)
     if stored.kind != "ablate" or stored.result is None:
         raise InputError(
             f"Experiment {number} is not a finished ablation. `replay experiments --kind ablate` lists them."
         )
-    return msgspec.convert(store.plain(stored.result), AblationResult)
+    tried = msgspec.convert(store.plain(stored.result), AblationResult)
+    if unit not in (None, tried.unit) or metric not in ("passed", tried.metric):
+        raise InputError(
+            f"Experiment {number} measured {tried.metric}, with the {tried.unit} as its unit. For another, run a pilot."
+        )
+    names = names_in(modules or ()) or list(tried.modules)
+    for name in names:
+        if name not in tried.modules:
+            raise InputError(
+                f"Experiment {number} did not measure {name!r}. {near_names(name, tried.modules, 'modules')}"
+            )
+    return replace(tried, modules={name: tried.modules[name] for name in names})
 
 
 def _from_ablation(

@@ -41,6 +41,8 @@ class Trial(NamedTuple):
 
 
 class Grid:
+    """A row for each place, and a column for each configuration."""
+
     def __init__(
         self,
         runner: Runner,
@@ -176,23 +178,24 @@ class Grid:
         else:
             self._inspect(trial, seen)
             self.cells[place, configuration] = seen
-            if parent is not None and seen.reused:
+            if parent is not None:
                 self._note_sharing(trial, parent, seen)
         return seen.ending == "outage"
 
     def _note_sharing(self, trial: Trial, parent: Configuration, seen: Observation) -> None:
         crossed = parent.off ^ trial.configuration.off
-        self._crossed[trial[:2]] = crossed | self._crossed.get((trial.place, parent), frozenset())
-        if (traceless := sharing.left_no_trace(seen, self.cells[trial.place, parent], crossed)) is not None:
+        if seen.reused:
+            self._crossed[trial[:2]] = crossed | self._crossed.get((trial.place, parent), frozenset())
+        source, steps = self.cells[trial.place, parent], self.runner.store.steps
+        if (traceless := sharing.left_no_trace(seen, steps(seen.run), source, steps(source.run), crossed)) is not None:
             self._traceless[crossed] = self._traceless.get(crossed, True) and traceless
         self._unfair = self._unfair or sharing.reason_to_stop(seen, self.runner.timeout)
 
     def _seal_traceless(self) -> None:
-        names = {name for crossed, always in self._traceless.items() if always for name in crossed}
-        if names := {name for name in names - self.sharing.sealed if f"switch:{name}" in self.read}:
+        if names := sharing.suspects(self._traceless) - self.sharing.sealed:
             self._narrow(
                 Sharing(self.sharing.on, self.sharing.sealed | names),
-                f"Turning off {listing(sorted(names))} changed no recorded call and no output. In case it acts "
+                f"Turning off {listing(sorted(names))} changed no other call and no output. In case it acts "
                 "through state that a call reads, it was measured again with nothing shared.",
             )
 

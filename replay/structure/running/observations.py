@@ -33,8 +33,6 @@ class Observation(Struct, frozen=True, kw_only=True):
     """Its switches, modules and settings, as `switch:NAME` and so on, in the order first read."""
     reused: int = 0
     reused_calls: int = 0
-    calls_digest: int = 0
-    """The same for two runs that made the same calls with the same inputs."""
     warnings: tuple[str, ...] = ()
 
     @property
@@ -68,7 +66,6 @@ def observe(run: Run, steps: Sequence[Step], prices: Prices) -> Observation:
         read=tuple(details.used or dict.fromkeys(key for s in steps if s.end for key in s.end.closing.used)),
         reused=sum(step.origin == "reused" for step in steps),
         reused_calls=sum(step.origin == "reused" and step.kind == "model" for step in steps),
-        calls_digest=hash(tuple(sorted((step.name, step.digest, step.opening.off) for step in steps))),
         warnings=details.warnings,
     )
 

@@ -4,14 +4,16 @@ Sharing must leave each configuration's runs distributed as if it had run alone.
 its input is all that it depends on, so whatever could depend on more is run again:
 
 - an agent's own code, which may read or write state that a module would have changed;
-- a tool that does more than read, and any tool from the first point at which the two could differ;
+- a tool that does more than read;
+- any tool, and any method, since `self` is not recorded, from the first point at which the two could differ;
 - a method of an object that the recorded calls changed;
 - everything, between configurations with different settings, since a setting such as the model's name
   commonly reaches a call through a global or a client and not through its arguments.
 """
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
@@ -26,7 +28,7 @@ Parents = dict[Configuration, Configuration | None]
 class Sharing(Struct, frozen=True):
     on: bool = True
     sealed: frozenset[str] = frozenset()
-    """Switches that may act where no record shows it. Nothing is shared between their on and their off."""
+    """Modules that may act where no record shows it. Nothing is shared between their on and their off."""
 
     def allows(self, crossed: frozenset[str]) -> bool:
         return self.on and crossed.isdisjoint(self.sealed)
@@ -57,15 +59,16 @@ def shared_plan(
     """`steps` are the parent's, and `crossed` names what is off in only one of the two."""
     same_until = _same_until(parent, steps, crossed)
     changing = any(step.kind != "agent" and step.end and step.end.closing.changed_self for step in steps)
-    live = [
-        step.step
-        for step in steps
-        if (step.kind == "tool" and (step.opening.effect != "read" or not step.end or step.end.event > same_until))
-        or (changing and step.kind != "agent" and step.opening.method)
-    ]
+
+    def may_differ(step: Step) -> bool:
+        late = not step.end or step.end.event > same_until
+        if step.kind == "tool" and (late or step.opening.effect != "read"):
+            return True
+        return step.kind != "agent" and step.opening.method and (late or changing)
+
     return Plan(
         parent=parent.run,
-        reach=frozenset(live),
+        reach=frozenset(step.step for step in steps if may_differ(step)),
         enter=frozenset(step.step for step in steps if step.kind == "agent"),
         settings=dict(configuration.settings),
         off=configuration.off,
@@ -80,11 +83,31 @@ def _same_until(parent: Observation, steps: Sequence[Step], crossed: frozenset[s
     return next((step.event for step in steps if step.name in crossed), math.inf)
 
 
-def left_no_trace(run: Observation, parent: Observation, crossed: frozenset[str]) -> bool | None:
-    """Whether a switch changed neither a call nor the output. None if this pair of runs cannot tell."""
-    if not any(f"switch:{name}" in parent.read for name in crossed):
-        return None
-    return (run.calls_digest, run.output, run.ending) == (parent.calls_digest, parent.output, parent.ending)
+def left_no_trace(
+    run: Observation, steps: Sequence[Step], parent: Observation, parents_steps: Sequence[Step], crossed: frozenset[str]
+) -> bool | None:
+    """Whether what is `crossed` changed neither the output nor any call outside itself, although later calls were
+    reused. Either it does nothing, or it acts through state that those calls read. None if nothing later was."""
+    ours, theirs = _outside(steps, crossed), _outside(parents_steps, crossed)
+    calls = [Counter((step.name, step.digest) for step in each) for each in (ours, theirs)]
+    if (calls[0], run.output, run.ending) != (calls[1], parent.output, parent.ending):
+        return False
+    same_until = _same_until(parent, steps, crossed)
+    return any(step.origin == "reused" and step.end and step.end.event > same_until for step in ours) or None
+
+
+def _outside(steps: Sequence[Step], names: frozenset[str]) -> list[Step]:
+    inside: set[int | None] = set()
+    for step in steps:
+        if step.name in names or step.parent in inside:
+            inside.add(step.step)
+    return [step for step in steps if step.step not in inside]
+
+
+def suspects(traceless: Mapping[frozenset[str], bool]) -> set[str]:
+    """From whether each set that was crossed always left no trace. A module that left one on its own is cleared."""
+    names = {name for crossed, always in traceless.items() if always for name in crossed}
+    return {name for name in names if traceless.get(frozenset([name]), True)}
 
 
 def reason_to_stop(run: Observation, timeout: float | None) -> str | None:

@@ -121,6 +121,14 @@ class Measurements:
                 f"Most runs {'with ' * (not first.off)}{first.label} did not finish, and count as failures. That may "
                 "measure a broken off= or a time limit, and not what the module is worth."
             )
+        grades = {tuple(sorted(seen.metrics.items())) for seen in self.cells.values()}
+        if len(grades) == 1 < len(self.design):
+            passed = dict(grades.pop()).get("passed")
+            warnings.append(
+                f"{'Every' if passed else 'No'} run passed, with one grade in every configuration. The tasks may be "
+                f"too {'easy' if passed else 'hard'} to show what a module is worth, or the check may be at fault: try "
+                "`replay check`."
+            )
         families = set(self._families)
         if self.units is None and self._unit is None and not self._this_suite and None not in families:
             if len(families) < min(FEWEST_FAMILIES, len(self.tasks)):
