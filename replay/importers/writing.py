@@ -123,7 +123,7 @@ def _input(value: Any, place: Place, *, exact: bool) -> Encoded:
 
 def _whole(value: Encoded, place: Place) -> Encoded:
     if value.unstorable:
-        raise BadFile(place, TOO_DEEP)
+        raise BadFile(place, TOO_DEEP if "nested" in value.unstorable else f"a value is too large: {value.unstorable}")
     return disowned(value)
 
 

@@ -10,11 +10,14 @@ import sys
 import pytest
 
 import replay
+from replay.cluster import files
 from replay.inputs.ladders import MOST_CHARACTERS, MOST_RUNGS, read_ladder
 from replay.inputs.prices import Prices
 from replay.inputs.tasks import read_tasks
 from replay.inputs.text import MAX_FILE_BYTES
+from replay.world import directories
 from replay.world.states import MAX_BYTES
+from replay_store.codec import encode
 from replay_store.store import Store
 
 MEMORY, CPU_SECONDS = 1500 << 20, 30
@@ -105,3 +108,39 @@ def test_files_as_people_and_spreadsheets_save_them_read_like_clean_ones(project
     with Store(project.store) as store:
         labels = [(label.author, label.mode, store.plain(label.substitute)) for label in store.labels()]
     assert labels == [("first", None, {"plan": "grüß"}), ("second", "größe", None)]
+
+
+# To pass these limits for real takes gigabytes or minutes, so each is checked against its stated size and then lowered.
+
+
+def test_a_folder_of_too_many_files_is_refused_as_a_resource(project, monkeypatch):
+    assert directories.MAX_FILES == 200_000
+    monkeypatch.setattr(directories, "MAX_FILES", 3)
+    for name in "abcd":
+        project.write(f"work/{name}", "")
+    folder = replay.Directory("work")
+    tool = replay.tool(lambda: "seen", name="look", effect="read", uses=folder)
+    with replay.recording():
+        assert replay.system(lambda question: tool())("q") == "seen"
+    assert "over the limit of 1 GB or 3 files" in " ".join(replay.show(1).warnings)
+
+
+def test_a_project_of_too_many_files_is_not_sent_to_workers(project, monkeypatch):
+    assert files.MAX_FILES == 20_000
+    monkeypatch.setattr(files, "MAX_FILES", 3)
+    for name in "abcde":
+        project.write(name, "")
+    with pytest.raises(replay.InputError, match="limit of 256 MB or 3 files"):
+        files.pack(project.path, [], [])
+
+
+def test_a_value_past_the_limit_is_left_out_of_a_recording_and_keeps_a_trace_out(project, monkeypatch):
+    assert encode.MAX_BYTES == 512 << 20
+    monkeypatch.setattr(encode, "MAX_BYTES", 1 << 20)
+    large = "a" * (1 << 20)
+    with replay.recording():
+        assert replay.system(replay.agent(lambda question: large, name="writer"))("q") == large
+    assert "more than 1 MB" in replay.show(1).steps[0].unstorable
+    project.write("chat.json", json.dumps([{"role": "user", "content": large}]))
+    with pytest.raises(replay.InputError, match=r"chat\.json.*more than 1 MB"):
+        replay.import_("chat.json")

@@ -54,6 +54,7 @@ def test_bad_requests_are_refused_in_words_and_none_can_name_code(team, serve):
         assert name in server.json("/swaps", proposal | {name: "team"}, status=400)["error"]
     assert "no step" in server.json("/annotate/x", {"action": "mark", "run": 1, "step": 10**30}, status=400)["error"]
     assert server.json("/annotate/x", {"action": "mark", "run": 1, "step": 1, "mode": "99"}, 400)["field"] == "mode"
+    assert "limit of 32 MB" in server.json("/swaps", proposal | {"reply": "a" * (32 << 20)}, status=413)["error"]
     assert len(replay.runs(all=True).runs) == 5
     assert replay.show(1).labels == []
 
