@@ -6,6 +6,9 @@ FRAMEWORKS := $(CURDIR)/.venv-frameworks/bin
 BENCH := .venv-bench/bin
 BENCHMARKS := verdicts blame intervals shapley sharing world airline capture importing pages recording scale
 
+# Or each process that a benchmark starts would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test conformance lint docs soak bench test-model wheel-check
 
 .venv/ready: pyproject.toml

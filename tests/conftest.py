@@ -1,3 +1,4 @@
+import compileall
 import json
 import os
 import signal
@@ -21,6 +22,10 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ROOT = Path(__file__).parent.parent
+
+if sys.dont_write_bytecode:  # Then each of the thousands of processes that tests start would compile the source.
+    for package in ("replay", "store", "cli"):
+        compileall.compile_dir(ROOT / package, quiet=1)
 
 PRELUDE = """\
 import asyncio, os, random, sys, threading, time, uuid

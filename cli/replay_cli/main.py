@@ -51,6 +51,15 @@ SECTIONS = {
         "export": "Write labels, training rows or whole runs to a file.",
     },
 }
+EXAMPLES = [  # One for each section.
+    "record team:solve --tasks tasks.jsonl",
+    "show --run 41",
+    "swap --run 41 --agent planner --with oracle.json",
+    "blame --run 41 --oracle oracles",
+    "ablate team:solve --tasks tasks.jsonl",
+    "judge judges:score",
+    "report --out report.html",
+]
 COMMANDS = [name for section in SECTIONS.values() for name in section]
 
 
@@ -71,10 +80,11 @@ class Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, COMMANDS))
-        for title, section in SECTIONS.items():
+        for (title, section), example in zip(SECTIONS.items(), EXAMPLES, strict=True):
             formatter.write(f"\n{title}\n")
             with formatter.indentation():
                 formatter.write_dl([(name.ljust(width), line) for name, line in section.items()])
+                formatter.write_text(f"$ replay {example}")
 
     def invoke(self, ctx: click.Context) -> Any:
         from replay_cli import failures
@@ -90,7 +100,5 @@ class Commands(click.Group):
 def main() -> None:
     """Find which agent caused a failure, by experiment.
 
-    \b
-      replay demo
-      replay swap --run 41 --agent planner --with oracle.json
+    Begin with `replay demo`: the examples below run in the folder that it writes. Each command has its own --help.
     """

@@ -18,6 +18,7 @@ from replay.engine.provenance import is_installed
 from replay.execution.jobs import Program
 from replay.world.resources import PRIVATE_PATHS
 
+_OURS = ("replay", "replay_store")
 _generators: list[Any] = []
 
 
@@ -31,7 +32,7 @@ def _own_modules() -> set[str]:
     return {
         name
         for name, file in files.items()
-        if isinstance(file, str) and not is_installed(file) and not name.startswith(("replay.", "replay_store"))
+        if isinstance(file, str) and not is_installed(file) and name.partition(".")[0] not in _OURS
     }
 
 

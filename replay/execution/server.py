@@ -22,7 +22,8 @@ from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
-from replay.engine import calls, clock, streams  # noqa: F401  Loaded once, for every worker.
+from replay.capture.definitions import source_digest
+from replay.engine import clock
 from replay.engine.usage import Usage
 from replay.execution import preloading, scratch, worker
 from replay.execution.jobs import Exited, Imported, Job, MayCall, Report, Spent, receive, send
@@ -33,9 +34,7 @@ STOP_GRACE = 2.0
 
 def serve() -> None:
     """Each request is one byte with sockets attached: two for a job, one for modules to preload."""
-    import zstandard  # noqa: F401
-
-    clock.time_machine()
+    _warm_up()
     sys.dont_write_bytecode = True  # A cached module can hide an edit made within the same second.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     control = socket.socket(fileno=int(sys.argv[1]))
@@ -57,6 +56,16 @@ def serve() -> None:
         os.wait()  # Returns when the last monitor has gone.
     scratch.remove(shared)
     os._exit(0)
+
+
+def _warm_up() -> None:
+    """Do once what every worker would otherwise do first."""
+    import zstandard  # noqa: F401
+
+    from replay.engine import calls, streams  # noqa: F401
+
+    clock.time_machine()
+    source_digest(serve)  # Compiles the tokenizer's patterns.
 
 
 def _never_return(function: Callable[..., None], *arguments: Any) -> NoReturn:

@@ -40,11 +40,11 @@ class Image:
 
     def _page(self, number: int) -> tuple[bytes, int, tuple[int, ...]]:
         """Its bytes, its type, and where its cells are."""
-        data, top = self._raw(number), 100 if number == 1 else 0
+        data, top = self.raw(number), 100 if number == 1 else 0
         count = int.from_bytes(data[top + 3 : top + 5])
         return data, data[top], struct.unpack_from(f">{count}H", data, top + (8 if data[top] >= _INDEX_LEAF else 12))
 
-    def _raw(self, number: int) -> bytes:
+    def raw(self, number: int) -> bytes:
         at = (number - 1) * self.page_size % self._chunk_size
         return self._chunk(self.chunk_of(number))[at : at + self.page_size]
 
@@ -76,7 +76,7 @@ class Image:
             local = size if size <= most else fitting if fitting <= most else least
             record, following = bytearray(data[at : at + local]), data[at + local : at + local + 4]
             while len(record) < size:
-                overflow = self._raw(int.from_bytes(following))
+                overflow = self.raw(int.from_bytes(following))
                 record += overflow[4 : self._usable]
                 following = overflow[:4]
             whole = bytes(record[:size])
@@ -117,7 +117,8 @@ def changed_rows(old: Image, new: Image, differing_chunks: set[int]) -> list[Cha
             same = {
                 n
                 for n in sides[0] & sides[1]
-                if old.page_size == new.page_size and new.chunk_of(n) not in differing_chunks
+                if old.page_size == new.page_size
+                and (new.chunk_of(n) not in differing_chunks or old.raw(n) == new.raw(n))
             }
             was, now = (
                 {k: v for n in side - same for k, v in image.rows(n)}

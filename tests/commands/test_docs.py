@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import pytest
 
-from replay_cli.main import COMMANDS, main
+from replay_cli.main import COMMANDS, SECTIONS, main
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -51,3 +51,10 @@ def test_every_command_takes_store_and_json_and_has_an_example(name):
     command = main.get_command(click.Context(main), name)
     assert {"--store", "--json"} <= {flag for option in command.params for flag in option.opts}
     assert f"  replay {name}" in command.help
+
+
+def test_help_ends_each_section_with_an_example_of_one_of_its_commands(project):
+    examples = re.findall(r"^  \$ replay (.*)", project.cli("--help").stdout, re.MULTILINE)
+    for section, (name, *words) in zip(SECTIONS.values(), map(shlex.split, examples), strict=True):
+        assert name in section
+        main.get_command(click.Context(main), name).make_context(name, words)
