@@ -74,6 +74,8 @@ class Session:
 
         self.used: dict[str, str | None] = {}
         self.warnings: dict[str, None] = {}
+        self.writers: dict[str, int] = {}
+        """For each file that is no resource, the step that last wrote it. 0 is the system's own code."""
         self.seen: set[Definition] = set()
         self.background: list[Callable[[], bool]] = []
         """For each thread and pool job that the program started: whether it is done."""

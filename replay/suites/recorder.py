@@ -1,11 +1,9 @@
 """`record`: run a system on each task, for real, and keep every step."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Unpack
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from replay.engine.plans import Plan
 from replay.execution.budget import Cost, Limits
@@ -14,13 +12,14 @@ from replay.execution.runner import Loaded, Problem, Request, Runner
 from replay.inputs.tasks import SuiteTask, Tasks, read_tasks
 from replay.inspection.listing import RunSummary, Selection, summary_of
 from replay.replays.verifying import verify_runs
+from replay.suites.continuing import continuation
 from replay.suites.reruns import FROM_RUN, Rerun, compare
 from replay.suites.sources import Sources, load_sources
 from replay.wording import Suggestion, count, listing
 from replay_store.codec.encode import encode
 from replay_store.database import StorePath
 from replay_store.errors import InputError
-from replay_store.records import Run, Step
+from replay_store.records import Run
 
 
 class RecordResult(Struct, frozen=True, kw_only=True):
@@ -115,7 +114,7 @@ def record_problems(
     def requests(part: list[Request]) -> Iterator[Request]:
         for request in part:
             if runner.budget.exhausted is None:
-                yield _continuation(runner, request)
+                yield continuation(runner, request)
 
     runner.total, runner.activity = len(planned), "Recording"
     runs = list(runner.run_all(requests(planned[:1])))
@@ -137,33 +136,6 @@ def record_problems(
     if all(run.status != "interrupted" for run in runs) and len(runs) == len(planned):
         runner.finish(result)
     return result
-
-
-def _continuation(runner: Runner, request: Request) -> Request:
-    """An interrupted run is resumed, so that nothing is paid for, or fired, twice."""
-    attempts = runner.earlier.get(request.slot)
-    if not attempts or attempts[-1].status != "interrupted":
-        return request
-    family = {run.id: run for run in attempts}
-    pending = list(attempts)
-    while pending:  # A resume or a trial of one of them may have fired tools too, under --allow.
-        replays = runner.store.runs(parent=pending.pop().id)
-        pending += [run for run in replays if run.id not in family]
-        family |= {run.id: run for run in replays}
-    steps = {run: runner.store.steps(run) for run in family}
-
-    def stood_in(step: Step) -> bool:
-        return step.end is not None and step.end.closing.stood_in
-
-    def is_real(run: Run) -> bool:
-        own = run.purpose in ("record", "resume") and not any(map(stood_in, steps[run.id]))
-        return own and (run.parent not in family or is_real(family[run.parent or 0]))
-
-    parent = max((run.id for run in family.values() if is_real(run)), key=lambda run: (len(steps[run]), run))
-    known = Counter(step.name for step in steps[parent] if step.kind == "tool")
-    ran = [step for run in steps for step in steps[run] if step.kind == "tool" and step.origin == "live"]
-    fired = Counter(step.name for step in ran if not stood_in(step))
-    return replace(request, plan=replace(request.plan, parent=parent, never_fire=frozenset(fired - known)))
 
 
 def _replay_warnings(runner: Runner, first: Run) -> list[str]:
