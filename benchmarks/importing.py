@@ -87,11 +87,12 @@ def measure(megabytes: int) -> tuple[float, float]:
         assert frames > 1, "no progress bar was drawn"
         size, seconds = file.stat().st_size / 2**20, usage.ru_utime + usage.ru_stime
         memory = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        print(f"{size:.0f} MB, {traces:,} traces: {seconds:.1f} s, {seconds / size:.3f} s per MB, peak {memory:.0f} MB")
+        print(f"| {size:.0f} MB | {traces:,} | {seconds:.1f} s | {seconds / size:.3f} s | {memory:.0f} MB |")
         return seconds / size, memory
 
 
 def main() -> None:
+    print("| File | Traces | CPU time | Per MB | Peak memory |\n|---|---|---|---|---|")
     (small, _), (large, memory) = map(measure, MEGABYTES)
     print(f"Time per MB, larger over smaller: {large / small:.2f} (target: at most {MAX_RATIO})")
     print(f"Peak memory: {memory:.0f} MB (target: under {MAX_MEMORY})")

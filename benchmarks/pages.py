@@ -101,9 +101,8 @@ def main(loads=9):
             ("One run in it", "/runs/41", "large", "/runs/60041", ready),
         ]
         print(f"Medians of {loads} loads, taken in turn\n\n| Opening | Demo | This | Ratio |\n|---|---|---|---|")
-        opening("demo", "/runs/41", whole)
-        for_graphs = [opening("demo", f"/runs/{run}", whole) for run in range(1, loads + 1)]
-        demo = statistics.median(for_graphs)
+        firsts = [opening("demo", f"/runs/{run}", whole) for run in range(1, loads + 1)]
+        demo = statistics.median(firsts)  # None of them was kept from an earlier load.
         _row(
             "The long run's first load, until all that fed what is drawn (once)",
             demo,
