@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from replay_cli import phrases
+from replay_cli.phrases import points as points
+
 if TYPE_CHECKING:
     from replay.execution.budget import Cost
     from replay.wording import Suggestion
@@ -102,7 +105,7 @@ def present(result: T, as_json: bool, as_text: Callable[[T], None]) -> None:
 
 
 def outcome(status: str, passed: bool | None) -> Painted:
-    word = status if status != "finished" else {True: "passed", False: "failed", None: "ungraded"}[passed]
+    word = phrases.outcome(status, passed)
     return paint(word, _OUTCOME_COLOURS.get(word, "yellow"))
 
 
@@ -116,10 +119,6 @@ def duration(seconds: float | None) -> str:
         if seconds < 120
         else f"{seconds / 60:.0f} min"
     )
-
-
-def points(share: float) -> str:
-    return f"{round(share * 100):+d}" if round(share * 100) else "0"
 
 
 def cost(spent: "Cost") -> str:

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from replay.wording import count, glimpse, listing
-from replay_cli import options, screen
+from replay_cli import options, phrases, screen
 
 if TYPE_CHECKING:
     from replay.structure.results import Interval, SuiteResult
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_COLOURS = {"helps": "green", "hurts": "red", "inconclusive": "yellow", "redundant": "cyan", "complementary": "cyan"}
 _MISHAPS = 8
 
 
@@ -80,7 +79,7 @@ def span(interval: "Interval | None", metric: str, write: Callable[[float, str],
 
 
 def word(verdict: str) -> screen.Painted:
-    return screen.paint(verdict, _COLOURS.get(verdict, ""))
+    return screen.paint(verdict, phrases.colour(verdict))
 
 
 def opening(result: "SuiteResult") -> bool:

@@ -43,7 +43,7 @@ def test_the_report_of_a_swap_has_its_warnings_and_its_first_difference(team):
     assert swap.warnings
     for said in [swap.reason, *swap.warnings]:
         assert " ".join(said.split()) in text.partition("Evidence Swap")[0]
-    assert "researcher step 2 · same input, another reply first difference" in text
+    assert "researcher step 2 · the same input, another reply first difference" in text
 
 
 def test_the_report_of_a_recheck_gives_each_run_its_verdict(team):
@@ -68,8 +68,8 @@ def test_a_step_that_only_one_side_has_is_shown_on_that_side(project):
             return office(router(question))
     """)
     text = words(experiment=replay.swap(1, "router", "south").experiment)
-    assert 'only on the left call Brief place "north" Reply greetings from the north not called' in text
-    assert 'only on the right call not called Brief place "south" Reply greetings from the south' in text
+    assert 'no longer called call Brief place "north" Reply greetings from the north not called' in text
+    assert 'a new call call not called Brief place "south" Reply greetings from the south' in text
 
 
 def test_the_report_of_a_store_gives_the_figures_of_its_experiments(project):

@@ -4,7 +4,7 @@ import click
 
 import replay
 from replay.structure.results import AblationResult
-from replay_cli import options, progress, screen, suites
+from replay_cli import options, phrases, progress, screen, suites
 from replay_cli.plots import interval_plots
 
 
@@ -85,5 +85,5 @@ def _interactions(result: AblationResult) -> None:
         for e, plot in zip(result.interactions, plots, strict=True)
     ]
     screen.table(["pair", "interaction", "interval", "", "reading"], rows, right=[1])
-    if result.deterministic and result.scope == "new_tasks":
-        screen.say(screen.paint("The system is deterministic, so the readings are exact for these tasks.", "dim"))
+    if exactness := phrases.exactness(result):
+        screen.say(screen.paint(exactness, "dim"))

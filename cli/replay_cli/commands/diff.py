@@ -3,10 +3,11 @@ from collections.abc import Sequence
 import click
 
 import replay
-from replay.inspection.diffs import RunDiff, StepDiff
+from replay.inspection.diffs import RunDiff
 from replay.values.differences import Difference
 from replay.wording import Suggestion
 from replay_cli import options, screen
+from replay_cli.phrases import change_of
 
 _MARKS = {"same": " ", "input": "~", "output": "~", "world": "~", "removed": "-", "added": "+"}
 
@@ -35,18 +36,6 @@ def differences(what: str, found: Sequence[Difference], most: int, indent: str =
         screen.say(indent, screen.paint(f"+ {after}", "green"))
     if len(found) > most:
         screen.say(indent, screen.paint(f"and more in its {what}", "dim"))
-
-
-def change_of(step: StepDiff) -> str:
-    if step.change == "input":
-        return "another input, another reply" if step.output else "another input, the same reply"
-    return {
-        "same": "same",
-        "output": "the same input, another reply",
-        "world": "the same reply, other changes to the world",
-        "removed": "no longer called",
-        "added": "a new call",
-    }[step.change]
 
 
 def render(result: RunDiff) -> None:

@@ -1,6 +1,5 @@
 import importlib
 import typing
-from datetime import datetime
 
 import click
 import msgspec
@@ -9,7 +8,7 @@ import replay
 from replay.inspection.experiments import ExperimentList, ExperimentView
 from replay.values.differences import shorten
 from replay.wording import Suggestion, count, glimpse
-from replay_cli import options, screen
+from replay_cli import options, phrases, screen
 
 # Kinds whose command has a `render` for the result that it stores. Stored text never names what is imported.
 _RENDERED = ("ablate", "batch", "blame", "compare", "power", "recheck", "record", "shapley", "swap")
@@ -37,10 +36,6 @@ def command(number: int | None, kind: str | None, plan: bool, store: str | None,
         screen.present(found.experiments[0], as_json, render_plan if plan else render_one)
 
 
-def _when(view: ExperimentView) -> str:
-    return f"{datetime.fromtimestamp(view.started_at):%Y-%m-%d %H:%M}"
-
-
 def render(found: ExperimentList) -> None:
     if not found.experiments:
         screen.say("There are no experiments yet.")
@@ -49,7 +44,7 @@ def render(found: ExperimentList) -> None:
         (
             each.id,
             each.kind + (f" ({each.split})" if each.split else ""),
-            _when(each),
+            phrases.when(each.started_at),
             each.status,
             each.runs,
             (each.code_version or "")[:7],
@@ -68,7 +63,8 @@ def render_plan(view: ExperimentView) -> None:
 
 
 def render_one(view: ExperimentView) -> None:
-    facts = f"Experiment {view.id}: {view.kind}, started {_when(view)}, {count(view.runs, 'run')}, {view.status}."
+    started = phrases.when(view.started_at)
+    facts = f"Experiment {view.id}: {view.kind}, started {started}, {count(view.runs, 'run')}, {view.status}."
     screen.say(screen.paint(facts, "dim"))
     if view.result is None:
         screen.say("It has no result yet. Its plan:")

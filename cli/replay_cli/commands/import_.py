@@ -9,6 +9,7 @@ from replay.importers.formats import NAMES
 from replay.importers.results import FileReport, ImportResult
 from replay.wording import count, listing
 from replay_cli import options, progress, screen
+from replay_cli.commands.runs import tally
 
 
 @click.command("import")
@@ -36,8 +37,7 @@ def command(as_json: bool, **given: Any) -> None:
 
 
 def headline(result: ImportResult) -> str:
-    tally = Counter(click.unstyle(screen.outcome(run.status, run.passed)) for run in result.runs)
-    outcomes = f" ({', '.join(f'{number:,} {word}' for word, number in tally.most_common())})" if tally else ""
+    outcomes = f" ({tally(result.runs)})" if result.runs else ""
     labels = f" and {count(result.labels, 'label')}" if result.labels else ""
     known = f" The store had {count(len(result.known), 'run')} already." if result.known else ""
     refused = f" {count(len(result.errors), 'file')} could not be imported." if result.errors else ""

@@ -13,10 +13,9 @@ import replay
 from replay.swaps.substitutes import read_substitute
 from replay.swaps.verdicts import SwapResult
 from replay.wording import count, listing
-from replay_cli import options, progress, screen
-from replay_cli.commands.diff import change_of, differences
+from replay_cli import options, phrases, progress, screen
+from replay_cli.commands.diff import differences
 
-_COLOURS = {"fixes": "green", "breaks": "red", "inconclusive": "yellow"}
 _CHANGES = 8
 
 
@@ -88,17 +87,14 @@ class _Editor:
 
 
 def render(result: SwapResult) -> None:
-    screen.say(screen.paint(result.reason, f"bold {_COLOURS.get(result.verdict, '')}"))
+    screen.say(screen.paint(result.reason, f"bold {phrases.colour(result.verdict)}"))
     if result.dry_run and (estimate := result.estimate):
         screen.say(f"It would take {estimate.fewest_trials} to {estimate.most_trials} trials.")
         screen.say(f"A trial in which all later steps ran live would cost about: {screen.cost(estimate.per_trial)}.")
         screen.warnings(result.warnings)
         return
-    facts = f"Verdict: {result.verdict}, for step {result.step} of this run only."
-    if result.effect is not None and result.interval is not None:
-        low, high = map(screen.points, result.interval)
-        facts += f" Effect on the pass rate: {screen.points(result.effect)} points (90% interval {low} to {high})."
-    screen.say(facts)
+    scope = f"Verdict: {result.verdict}, for step {result.step} of this run only. "
+    screen.say(scope, phrases.effect(result.effect, result.interval))
     screen.warnings(result.warnings)
     _changes(result)
     _trials(result)
@@ -119,7 +115,7 @@ def _changes(result: SwapResult) -> None:
             f"  {step.name}",
             f" (step {step.a})" if step.a else "",
             ": ",
-            "replaced" if is_target else change_of(step),
+            "replaced" if is_target else phrases.change_of(step),
         )
         if is_target:
             differences("reply", step.output, 3)

@@ -14,8 +14,9 @@ from replay.judging.estimators import agents_of
 from replay.labels.clustering import clusters_of
 from replay.labels.standing import Sources
 from replay.wording import Suggestion, count, listing
+from replay_cli import phrases
 from replay_cli.web import assets, findings
-from replay_cli.web.views import agents, clusters, experiments
+from replay_cli.web.views import agents, clusters
 from replay_cli.web.views.accounts import Account
 from replay_cli.web.views.report import document
 from replay_store.database import StorePath
@@ -59,7 +60,7 @@ def report(
         else:
             title = "Which agent should change?"
             about, told, limits = _of_store(opened, source)
-        subtitle = f"{about} · written {experiments.when(time.time())} by replay"
+        subtitle = f"{about} · written {phrases.when(time.time())} by replay"
         draft.write_text(document(title, subtitle, told, limits, assets.stylesheet()), encoding="utf-8")
     return ReportResult(
         out=os.fspath(out),

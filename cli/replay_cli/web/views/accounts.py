@@ -16,7 +16,7 @@ class Account:
     answer: str
     question: str | None = None
     verdict: str | None = None
-    figure: str | None = None
+    figure: str = ""
     """The effect, with its interval."""
     evidence: Node = None
     method: Sequence[str] = ()
@@ -27,7 +27,7 @@ class Account:
 
 def summary(account: Account) -> Node:
     """The warnings go wherever the finding goes."""
-    figure = account.figure and h("p", account.figure)
+    figure = bool(account.figure) and h("p", account.figure)
     return [parts.finding(account.answer, account.question, account.verdict, figure), parts.warnings(account.warnings)]
 
 
@@ -35,9 +35,3 @@ def page(account: Account) -> Node:
     cost = account.cost is not None and h("p", f"Cost: {screen.cost(account.cost)}.")
     method = bool(account.method or cost) and parts.section("Method", (h("p", each) for each in account.method), cost)
     return [summary(account), account.evidence, method, parts.suggestions(account.next)]
-
-
-def effect_in_words(effect: float | None, interval: tuple[float, float] | None) -> str | None:
-    if effect is None or interval is None:
-        return None
-    return f"Effect on the pass rate: {screen.points(effect)} points (90% interval {parts.points_span(interval)})."

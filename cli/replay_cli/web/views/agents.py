@@ -2,7 +2,7 @@
 
 from replay.judging.disagreements import AgentEstimates
 from replay.judging.estimators import AgentsResult
-from replay_cli import screen
+from replay_cli import phrases
 from replay_cli.web.markup import Node, h, url
 from replay_cli.web.views import accounts, parts
 from replay_cli.web.views.accounts import Account
@@ -65,9 +65,9 @@ def _score(row: AgentEstimates) -> Node:
 def _delta(row: AgentEstimates, axis: Axis) -> Node:
     if row.delta is None:
         return h("span.muted", "not measured")
-    interval = row.delta_interval and h("span.muted", f" ({parts.points_span(row.delta_interval)})")
-    plot = axis.effect(row.delta, row.delta_interval, parts.tone(row.delta_verdict))
-    return [h("div", screen.points(row.delta), interval, " ", parts.badge(row.delta_verdict)), plot]
+    interval = row.delta_interval and h("span.muted", f" ({phrases.points_span(row.delta_interval)})")
+    plot = axis.effect(row.delta, row.delta_interval, phrases.tone(row.delta_verdict))
+    return [h("div", phrases.points(row.delta), interval, " ", parts.badge(row.delta_verdict)), plot]
 
 
 def _swaps(row: AgentEstimates) -> Node:

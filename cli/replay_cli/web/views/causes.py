@@ -4,8 +4,9 @@ from typing import Any
 
 from replay.causes.results import BatchResult, BatchRun, BlameResult, Rechecked, RecheckResult, RunBlame, Spending
 from replay.wording import count, listing
+from replay_cli import phrases
 from replay_cli.web.markup import Node, h
-from replay_cli.web.views import accounts, parts
+from replay_cli.web.views import parts
 from replay_cli.web.views.accounts import Account
 
 _BLAME_BY = {
@@ -20,7 +21,7 @@ def batch(result: BatchResult) -> Account:
     header = ["Run", "Task", "Replaced", "Pass with", "Without", "Alone", "Why"]
     leftovers = [
         bool(result.not_fixed)
-        and h("p", "It does not fix these, which have another cause: ", parts.run_links(result.not_fixed)),
+        and h("p", "It does not fix these. Look for another cause there: ", parts.run_links(result.not_fixed)),
         bool(result.never_passed)
         and h("p", "No counted trial of these passed with it: ", parts.run_links(result.never_passed)),
     ]
@@ -30,7 +31,7 @@ def batch(result: BatchResult) -> Account:
         answer=result.reason,
         question=result.question,
         verdict=result.verdict,
-        figure=accounts.effect_in_words(result.effect, result.interval),
+        figure=phrases.effect(result.effect, result.interval),
         evidence=parts.section(
             "Run by run", parts.table(header, map(_batch_row, result.results), numbers=(3, 4)), leftovers
         ),

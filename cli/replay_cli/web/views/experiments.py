@@ -1,12 +1,12 @@
 """The list of experiments, and one that has no result."""
 
-import time
 from collections.abc import Iterable, Sequence
 
 from replay.inspection.experiments import ExperimentView
 from replay.inspection.trials import PlannedSwap
 from replay.swaps.ledger import Trial
 from replay.wording import count
+from replay_cli import phrases
 from replay_cli.web.markup import Element, Node, h, url
 from replay_cli.web.views import parts, swaps, values
 
@@ -18,7 +18,7 @@ def listed(found: Sequence[ExperimentView]) -> Node:
             h("a", each.kind, href=f"/experiments/{each.id}", tabindex=-1),
             [each.status != "finished" and [parts.badge(each.status), " "], each.answer],
             f"{each.runs:,}",
-            when(each.started_at),
+            phrases.when(each.started_at),
         ]
         for each in reversed(found)
     )
@@ -32,13 +32,11 @@ def listed(found: Sequence[ExperimentView]) -> Node:
     return [h("div.title", h("h1", "Experiments")), table if found else nothing]
 
 
-def when(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
-
-
 def heading(found: ExperimentView, title: str) -> Element:
     runs = h("a", count(found.runs, "run"), href=url("/", experiment=found.id))
-    return h("div.title", h("h1", title), h("p.muted", f"Experiment {found.id} · {when(found.started_at)} · ", runs))
+    return h(
+        "div.title", h("h1", title), h("p.muted", f"Experiment {found.id} · {phrases.when(found.started_at)} · ", runs)
+    )
 
 
 def without_result(found: ExperimentView, swap: PlannedSwap | None, trials: Sequence[Trial]) -> Node:

@@ -5,32 +5,21 @@ from collections.abc import Iterable, Sequence
 
 from replay.inspection.views import LabelView
 from replay.wording import Suggestion
-from replay_cli import screen
+from replay_cli import phrases
 from replay_cli.web.markup import Element, Node, h, url
 
-_TONES = {
-    "good": "passed fixes helps fixed found still_passes",
-    "bad": "failed error timeout breaks hurts broken same_deviation",
-    "unsure": "inconclusive tentative blocked interrupted unfinished moved luck",
-    "note": "redundant complementary swapped running",
-}
-_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 _HUES = 12
 _SEED = 431
 """One that gives the usual names, such as user and assistant, colours far apart."""
 _LINKS = 24
 
 
-def tone(word: str | None) -> str:
-    return _TONE_OF.get(word or "", "plain")
-
-
 def badge(word: str | None) -> Node:
-    return word and h("span.badge", word.replace("_", " "), class_=tone(word))
+    return word and h("span.badge", word.replace("_", " "), class_=phrases.tone(word))
 
 
 def outcome(status: str, passed: bool | None) -> Node:
-    return badge(status if status != "finished" else {True: "passed", False: "failed", None: "ungraded"}[passed])
+    return badge(phrases.outcome(status, passed))
 
 
 def hue(name: str | None) -> str:
@@ -86,7 +75,7 @@ def finding(text: str, question: str | None = None, verdict: str | None = None, 
         h("p.answer", verdict and [badge(verdict), " "], text),
         more,
         question and h("p.about", question),
-        class_=tone(verdict),
+        class_=phrases.tone(verdict),
     )
 
 
@@ -105,7 +94,3 @@ def empty(title: str, text: Node, *commands: str) -> Element:
 
 def key(name: str) -> Element:
     return h("kbd", name, aria_hidden="true")
-
-
-def points_span(interval: tuple[float, float]) -> str:
-    return " to ".join(map(screen.points, interval))

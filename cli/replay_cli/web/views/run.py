@@ -33,7 +33,7 @@ _KEYS = {
 def heading(outline: Outline, *more: Node) -> Element:
     run = outline.run
     facts = [run.task is not None and f"task {run.task}", outline.system, count(outline.steps, "step")]
-    facts += [run.purpose != "import" and screen.duration(run.seconds)]
+    facts += [screen.duration(run.seconds)]
     facts += [f"{name}={value}" for name, value in outline.settings.items()] + [f"{name} off" for name in outline.off]
     return h(
         "div.title",

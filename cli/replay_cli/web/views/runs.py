@@ -97,7 +97,7 @@ def _row(row: RunRow) -> Element:
         ),
         h("td", (h("div.clip", parts.label_line(each), _source(each.source), title=each.by) for each in row.labels)),
         h("td.number", f"{row.steps:,}"),
-        h("td.number", row.purpose != "import" and screen.duration(row.seconds)),
+        h("td.number", screen.duration(row.seconds)),
     )
 
 

@@ -12,16 +12,10 @@ from replay.inspection.trials import SideBySide
 from replay.inspection.views import StepView
 from replay.values.differences import ABSENT, Difference, text_of
 from replay.wording import count, listing
+from replay_cli import phrases
 from replay_cli.web.markup import Element, Node, h, url
 from replay_cli.web.views import parts, steps
 
-_CHANGES = {
-    "input": "its input differs",
-    "output": "same input, another reply",
-    "world": "it changed other things",
-    "removed": "only on the left",
-    "added": "only on the right",
-}
 _PIECE = re.compile(r"\w+|\s+|.", re.DOTALL)
 _MOST_PIECES = 3000
 """difflib is quadratic, so between longer texts only the shared ends are told apart."""
@@ -77,7 +71,7 @@ def _step(found: SideBySide, step: StepDiff, alone: StepView | None) -> Node:
     link = parts.run_link(diff.a.id if step.a else diff.b.id, number, f"step {number}")
     first: Node = step == diff.first and [" ", h("span.badge.note", "first difference")]
     rows: list[Node] = [
-        _heading(parts.agent(step.name), " ", link, h("span.muted", f" · {_CHANGES[step.change]}"), first)
+        _heading(parts.agent(step.name), " ", link, h("span.muted", f" · {phrases.change_of(step)}"), first)
     ]
     if alone is not None:
         whole, nothing = steps.exchange(alone), h("span.muted", "not called")

@@ -2,6 +2,7 @@
 
 from replay.structure.results import AblationResult, Cell, CompareResult, RungResult, ShapleyResult, SuiteResult
 from replay.wording import count, glimpse, listing
+from replay_cli import phrases
 from replay_cli.suites import basis, change, level, span
 from replay_cli.web.markup import Element, Node, h
 from replay_cli.web.views import parts
@@ -21,7 +22,7 @@ def ablation(result: AblationResult) -> Account:
             level(x.without, metric),
             change(x.delta, metric),
             span(x.interval, metric),
-            axis.effect(x.delta, x.interval, parts.tone(x.verdict), floor=band),
+            axis.effect(x.delta, x.interval, phrases.tone(x.verdict), floor=band),
             parts.badge(x.verdict),
             change(x.upkeep.model_calls, "calls"),
         ]
@@ -48,14 +49,14 @@ def _interactions(result: AblationResult) -> Node:
             " and ".join(x.modules),
             change(x.value, metric),
             span(x.interval, metric),
-            axis.effect(x.value, x.interval, parts.tone(x.reading)),
+            axis.effect(x.value, x.interval, phrases.tone(x.reading)),
             parts.badge(x.reading),
         ]
         for x in pairs
     )
     table = parts.table(["Pair", "Interaction", "95% interval", _plot_title(None), "Reading"], rows, numbers=(1, 2))
     about = "Both, less each alone, plus neither, with the rest on."
-    return bool(pairs) and parts.section("Interactions", table, about=about + _exactness(result))
+    return bool(pairs) and parts.section("Interactions", table, about=f"{about} {phrases.exactness(result)}")
 
 
 def shapley(result: ShapleyResult) -> Account:
@@ -67,7 +68,7 @@ def shapley(result: ShapleyResult) -> Account:
             change(x.shapley, metric),
             span(x.interval, metric),
             axis.effect(
-                x.shapley, x.interval, parts.tone(x.reading), floor=noise_floor(x.shapley, x.interval), other=x.delta
+                x.shapley, x.interval, phrases.tone(x.reading), floor=noise_floor(x.shapley, x.interval), other=x.delta
             ),
             change(x.delta, metric),
             span(x.delta_interval, metric),
@@ -78,8 +79,8 @@ def shapley(result: ShapleyResult) -> Account:
     header = ["Module", "φ", "95% interval", "● φ   ○ Δ", "Δ", "95% interval", "Reading"]
     about = (
         f"φ is the module's share of the total gain, and Δ what is lost without it alone{_unit(metric)}. "
-        "The band is the noise floor of that φ, as measured: a dot inside it cannot be told from zero."
-    ) + _exactness(result)
+        "The band is the noise floor of that φ, as measured: a dot inside it cannot be told from zero. "
+    ) + phrases.exactness(result)
     table = parts.table(header, rows, numbers=(1, 2, 4, 5))
     evidence = [_totals(result, ""), bool(shares) and parts.section("Shares of the gain", table, about=about)]
     method = (
@@ -125,7 +126,7 @@ def _cell(cell: Cell, metric: str) -> Element:
         "div.cell",
         h("strong", level(cell.value, metric)),
         moved,
-        class_=cell.verdict in ("helps", "hurts") and parts.tone(cell.verdict),
+        class_=cell.verdict in ("helps", "hurts") and phrases.tone(cell.verdict),
     )
 
 
@@ -138,11 +139,6 @@ def _totals(result: AblationResult | ShapleyResult, about: str) -> Node:
     }
     tiles = (h("div", h("dt", name), h("dd", figure)) for name, figure in figures.items() if figure)
     return [h("dl.tiles", tiles), about and h("p.about", about)]
-
-
-def _exactness(result: SuiteResult) -> str:
-    exact = result.deterministic and result.scope == "new_tasks"
-    return " The system is deterministic, so the readings are exact for these tasks." if exact else ""
 
 
 def _unit(metric: str) -> str:

@@ -6,7 +6,7 @@ from replay.inspection.trials import SwapEvidence
 from replay.swaps.ledger import Trial
 from replay.swaps.verdicts import SwapResult
 from replay.wording import count, listing
-from replay_cli import screen
+from replay_cli import phrases, screen
 from replay_cli.web.markup import Element, Node, h
 from replay_cli.web.views import accounts, parts, sides, steps, values
 from replay_cli.web.views.accounts import Account
@@ -21,7 +21,7 @@ def estimate(result: SwapResult) -> Node:
         h(
             "p",
             h("strong", f"It would take {found.fewest_trials} to {found.most_trials} trials. "),
-            f"One in which all later steps ran live would cost about: {screen.cost(found.per_trial)}.",
+            f"A trial in which all later steps ran live would cost about: {screen.cost(found.per_trial)}.",
         ),
         h("p.muted", result.reason),
         parts.warnings(result.warnings),
@@ -75,7 +75,7 @@ def account(evidence: SwapEvidence) -> Account:
         answer=result.reason,
         question=result.question,
         verdict=result.verdict,
-        figure=accounts.effect_in_words(result.effect, result.interval),
+        figure=phrases.effect(result.effect, result.interval),
         evidence=[
             bool(result.trials) and parts.section("Trials", trials(result.trials, final=True), _suspects(result)),
             evidence.sides is not None and parts.section("From the first difference", sides.sides(evidence.sides)),
@@ -98,11 +98,7 @@ def trials(found: Sequence[Trial], *, final: bool = False) -> Node:
 
 
 def _chip(trial: Trial) -> Element:
-    word = (
-        trial.status
-        if trial.status != "finished"
-        else {True: "passed", False: "failed", None: "ungraded"}[trial.passed]
-    )
+    word = phrases.outcome(trial.status, trial.passed)
     sign = {"passed": "✓", "failed": "✗", "running": "…"}.get(word, word)
     return h(
         "a.badge.trial",
@@ -111,7 +107,7 @@ def _chip(trial: Trial) -> Element:
         parts.unseen(f" {word}"),
         href=f"/runs/{trial.run}",
         title=f"Run {trial.run}: {word}",
-        class_=parts.tone(word),
+        class_=phrases.tone(word),
     )
 
 
