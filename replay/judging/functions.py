@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from replay.engine.provenance import is_installed
 from replay.execution import programs
+from replay.execution.budget import Budget
 from replay.execution.programs import Function
 from replay.judging.answers import read_value
 from replay.judging.cases import Answer, NoAnswer, Question, Task
@@ -27,9 +28,16 @@ class FunctionJudge:
     """Its version covers the whole file that it is in, and the user's modules that importing it brought in."""
 
     def __init__(
-        self, task: Task, name: str, function: Callable[..., Any], files: list[str], timeout: float | None
+        self,
+        task: Task,
+        name: str,
+        function: Callable[..., Any],
+        files: list[str],
+        budget: Budget,
+        timeout: float | None,
     ) -> None:
         self.name, self._function, self._timeout = name, function, timeout
+        self._budget, self._lock = budget, threading.Lock()
         inner = inspect.unwrap(function)
         code = getattr(inner, "__code__", None)
         bound = [cell.cell_contents for cell in getattr(inner, "__closure__", None) or ()]
@@ -41,6 +49,9 @@ class FunctionJudge:
         self.version = digest.hexdigest()[:8]
 
     def ask(self, question: Question) -> Answer:
+        with self._lock:  # It may well call a model, so each question counts as a call.
+            if refusal := self._budget.refusal():
+                raise NoAnswer(refusal)
         said = started(self._call, question, in_thread=self._timeout is not None)
         try:
             return read_value(said.result(self._timeout), question)
@@ -73,7 +84,7 @@ def started(ask: Callable[[Question], T], question: Question, *, in_thread: bool
 
 
 @contextmanager
-def loaded(task: Task, function: Function, timeout: float | None) -> Iterator[FunctionJudge]:
+def loaded(task: Task, function: Function, budget: Budget, timeout: float | None) -> Iterator[FunctionJudge]:
     """The user's modules are imported afresh and forgotten afterwards, so that a version names the code that ran.
     What they print goes to standard error."""
     modules, path, caching = set(sys.modules), list(sys.path), sys.dont_write_bytecode
@@ -93,7 +104,7 @@ def loaded(task: Task, function: Function, timeout: float | None) -> Iterator[Fu
                 name = f"{Path(function.partition(':')[0].removesuffix('.py')).name}:{function.partition(':')[2]}"
             else:
                 found, name = function, f"{function.__module__}:{getattr(function, '__name__', 'judge')}"
-            yield FunctionJudge(task, name, found, list(imported().values()), timeout)
+            yield FunctionJudge(task, name, found, list(imported().values()), budget, timeout)
     finally:
         sys.path[:], sys.dont_write_bytecode = path, caching
         for each in imported() if isinstance(function, str) else ():

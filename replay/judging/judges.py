@@ -100,7 +100,8 @@ def judge(
 
     A function gets a `Case` and gives a score from 0 to 1. With `first_deviation` it gets a run as `show` gives
     it, and names a step. It may give a mapping with `score` or `step`, `reason` and `mode`, or None to abstain.
-    `context` is the model's size in tokens: what would not fit is not sent.
+    `context` is the model's size in tokens: what would not fit is not sent. `max_calls` counts the questions asked,
+    and `timeout` is for each. It starts no run, and so refuses `scheduler`, `allow` and `keep`.
 
     Raises ReplayError if the judge could answer nothing.
     """
@@ -111,6 +112,7 @@ def judge(
         raise InputError("--rubric, --base-url and --context are for --model. A function needs none of them.")
     if rubric_file is not None and not (rubric := read_text(rubric_file).strip()):
         raise InputError(f"{name_of(rubric_file)} is empty. Write in it what a good reply does.")
+    _refuse_unused(limits, by_function=function is not None)
     budget, timeout, began = Budget(limits), limits.get("timeout"), time.monotonic()
     if limits.get("jobs", 1) < 1 or not (timeout is None or timeout > 0):
         raise InputError("--jobs and --timeout must be greater than 0.")
@@ -120,7 +122,7 @@ def judge(
         keys = _keys(opened, task, chosen)
         asked: Judge
         if function is not None:
-            asked = stack.enter_context(functions.loaded(task, function, timeout))
+            asked = stack.enter_context(functions.loaded(task, function, budget, timeout))
         else:
             built = ModelJudge(task, model or "", rubric, budget, base_url=base_url, context=context, timeout=timeout)
             asked = stack.enter_context(closing(built))
@@ -137,6 +139,13 @@ def judge(
             if not done.given and done.unjudged and budget.exhausted is None:
                 raise ReplayError(f"Nothing was judged. {done.broken or done.unjudged[-1].reason}")
         return _result(opened, task, asked, keys, done, cost, dry_run)
+
+
+def _refuse_unused(limits: Limits, *, by_function: bool) -> None:
+    if unused := [name for name in ("scheduler", "allow", "keep") if limits.get(name)]:
+        raise InputError(f"A judge reads the store and starts no run, so it has no use for {listing(unused)}.")
+    if by_function and (limits.get("max_cost") is not None or limits.get("prices") is not None):
+        raise InputError("What a function spends cannot be seen, so it has no price. Limit it with --max-calls.")
 
 
 def _chosen(store: Store, task: Task, runs: Selection | None) -> list[Run]:

@@ -94,3 +94,20 @@ def test_a_judge_that_hangs_is_timed_out_or_interrupted_and_the_rest_is_kept(pro
         assert process.wait(30) == 1
     result = project.json("judge", "judges:score", "--timeout", 0.1, "--continue")
     assert (result["answered"], "--timeout" in result["unjudged"][0]["reason"]) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"scheduler": "tcp://127.0.0.1:1"}, {"allow": ["send"]}, {"keep": True}, {"max_cost": 1}, {"prices": "p"}],
+)
+def test_an_option_that_a_function_has_no_use_for_is_refused(project, option):
+    log()
+    with pytest.raises(replay.InputError, match=r"no use for|no price"):
+        replay.judge(lambda case: 1, **option)
+
+
+def test_a_function_is_asked_no_more_often_than_max_calls(project):
+    log()
+    asked = []
+    result = replay.judge(lambda case: asked.append(case.step) or 1, max_calls=3)
+    assert (asked, result.answered) == ([1, 2, 3], 3) and "--max-calls" in result.stopped
