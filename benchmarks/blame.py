@@ -28,6 +28,9 @@ class Outcome(NamedTuple):
     exact: bool
     wrong: bool
     firm: bool
+    hidden: bool
+    """The editor has one of two bugs. Its oracle works from the question, so its swap alone fixes the run."""
+    warned: bool
     replays: int
     judge: bool
     first: bool
@@ -74,9 +77,17 @@ def search(runner, system, kind):
     found = blame_run(runner, subject, lineup, partial(Subject, runner, run), supply.method, Rule())
     named = [culprit.step for culprit in found.cause]
     guess = lowest_judge_score(runner.store, run)
-    wrong = not set(named) <= set(planted)
+    names = {step.name for step in subject.tree.steps.values() if step.step in planted}
     return Outcome(
-        kind, named == planted, wrong, found.verdict == "found", found.replays, guess in planted, 1 in planted
+        kind=kind,
+        exact=named == planted,
+        wrong=not set(named) <= set(planted),
+        firm=found.verdict == "found",
+        hidden=len(planted) > 1 and "editor" in names,
+        warned=any("second fault" in warning for warning in found.warnings),
+        replays=found.replays,
+        judge=guess in planted,
+        first=1 in planted,
     )
 
 
@@ -112,6 +123,10 @@ def main(runs=60):
     for kind in dict.fromkeys(each.kind for each in everything):
         row(kind, [each for each in everything if each.kind == kind])
     row("all", everything)
+    print("\n| | Runs | Exact | Warned of a second fault |\n|---|---|---|---|")
+    for name, hidden in (("The editor's bug and an earlier one", True), ("All others", False)):
+        these = [each for each in everything if each.hidden == hidden]
+        print(f"| {name} | {len(these)} | {sum(x.exact for x in these)} | {sum(x.warned for x in these)} |")
     exact, wrong = (statistics.mean(getattr(each, name) for each in everything) for name in ("exact", "wrong"))
     return exact >= FEWEST_EXACT and wrong <= MOST_WRONG
 

@@ -6,9 +6,10 @@ from typing import Any, Unpack
 
 from msgspec.structs import replace
 
+from replay.causes.concluding import conclude
 from replay.causes.pooling import Pool, Pooled
 from replay.causes.results import BatchResult, BatchRun, Forecast
-from replay.causes.selecting import Cases, choose_cases, prepare_each, require_failure, runs_flag
+from replay.causes.selecting import Cases, choose_cases, prepare_each, require_failure
 from replay.engine.matching import StepTree
 from replay.engine.plans import Clock, Swap
 from replay.execution.budget import Limits
@@ -16,6 +17,7 @@ from replay.execution.programs import Function, program_of
 from replay.execution.runner import Runner
 from replay.inputs.text import File
 from replay.inspection.listing import Selection
+from replay.labels.flags import runs_flag
 from replay.labels.standing import Sources
 from replay.stats import sequential
 from replay.stats.sequential import Rule, Tally
@@ -92,8 +94,8 @@ def batch(
         subjects = list(prepared.ready.values())
         results = [BatchRun(run=r.id, task=r.task, verdict="inconclusive", reason=why) for r, why in prepared.refused]
         later = [subject.tree.steps[number] for subject in subjects for number in subject.later()]
-        warnings = runner.limit_firing(later, max(estimate_of(runner, one, rule).most_trials for one in subjects))
-        cases.warnings.extend(warnings)
+        most_trials = max(estimate_of(runner, subject, rule).most_trials for subject in subjects)
+        cases.warnings.extend(runner.limit_firing(later, most_trials))
         if dry_run:
             return BatchResult(
                 verdict="inconclusive",
@@ -105,20 +107,14 @@ def batch(
                 dry_run=True,
             )
         swaps = [[subject.run.id, subject.swaps, subject.code.description.digest] for subject in subjects]
-        experiment = runner.begin(
-            "batch", {"swaps": swaps, "min_effect": min_effect, "clock": clock}, continue_=continue_
-        )
+        runner.begin("batch", {"swaps": swaps, "min_effect": min_effect, "clock": clock}, continue_=continue_)
         procedures = [Procedure(runner, subject, rule, label=f"{subject.run.id}:") for subject in subjects]
         pool = Pool(runner, procedures, rule)
         pooled = pool.conduct()
         pool.settle(each=each)
         results += [_run_result(procedure, pooled) for procedure in procedures]
         result = _result(pooled, sorted(results, key=lambda one: one.run), cases, rule)
-        result = replace(result, cluster=cluster, cost=runner.cost(), experiment=experiment)
-        if runner.budget.exhausted is None:
-            runner.finish(result)
-            return result
-        return replace(result, next=[Suggestion(f"{runner.budget.exhausted} Raise it, and add --continue.")])
+        return conclude(runner, replace(result, cluster=cluster))
 
 
 def _target(store: Store, run: Run, tree: StepTree, label: Label | None, agent: str | None, call: int | None) -> Step:
@@ -156,6 +152,7 @@ def _run_result(procedure: Procedure, pooled: Pooled) -> BatchRun:
         step=swap.step,
         agent=swap.agent,
         pooled=swap.run in pooled.runs,
+        too_few=procedure.found.finding is None and procedure.found.broken is None,
         swap=swap,
     )
 
@@ -218,10 +215,12 @@ def _warnings(results: list[BatchRun]) -> list[str]:
 def _next(pooled: Pooled, cases: Cases, not_fixed: list[int], never_passed: list[int], rule: Rule) -> list[Suggestion]:
     suggestions = []
     if pooled.finding == "raises" and cases.labels:
-        suggestions.append(Suggestion("Change the agent, then see whether it worked", f"replay recheck {cases.flags}"))
+        suggestions.append(
+            Suggestion("Change the agent, then see whether it worked", f"replay recheck {cases.which}{cases.whose}")
+        )
     elif pooled.finding == "raises":
         why = "Mark the step in each run, so that `replay recheck` can follow your change"
-        suggestions.append(Suggestion(why, f"replay annotate {cases.flags}"))
+        suggestions.append(Suggestion(why, f"replay annotate {cases.which}"))
     elif pooled.finding is None and pooled.broken is None:
         more = 2 * max(rule.max_pairs, pooled.tally.pairs)
         suggestions.append(Suggestion(f"Run the same command with --continue --max-pairs {more} for more evidence."))

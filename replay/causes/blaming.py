@@ -8,9 +8,10 @@ from typing import Any, Literal, Unpack
 from msgspec.structs import replace
 
 from replay.causes import doubts
+from replay.causes.concluding import conclude
 from replay.causes.results import BlameResult, Culprit, Forecast, Method, RunBlame
 from replay.causes.search import Search
-from replay.causes.selecting import Prepared, prepare_each, require_failure, runs_flag
+from replay.causes.selecting import Prepared, prepare_each, require_failure
 from replay.causes.suspects import Lineup, Supply, passing_runs
 from replay.engine.plans import Clock, Swap
 from replay.execution import programs
@@ -19,6 +20,7 @@ from replay.execution.programs import Function
 from replay.execution.runner import Runner
 from replay.inspection.listing import Selection, select
 from replay.labels.annotating import agent_of, save
+from replay.labels.flags import runs_flag
 from replay.stats.sequential import Rule, Tally
 from replay.swaps import cautions
 from replay.swaps.command import rule_for
@@ -93,17 +95,13 @@ def blame(
             "clock": clock,
             "code": sorted({subject.code.description.digest for subject, _ in prepared.ready.values()}),
         }
-        experiment = runner.begin("blame", plan, continue_=continue_)
+        runner.begin("blame", plan, continue_=continue_)
         results = _skipped(prepared)
         for subject, lineup in prepared.ready.values():
             maker = partial(subject_for, subject.run)
             results.append(blame_run(runner, subject, lineup, maker, supply.method, rule, max_combinations))
         result = _summary(sorted(results, key=lambda each: each.run), supply.method, prepared)
-        result = replace(result, warnings=warnings + result.warnings, cost=runner.cost(), experiment=experiment)
-        if runner.budget.exhausted is None:
-            runner.finish(result)
-            return result
-        return replace(result, next=[Suggestion(f"{runner.budget.exhausted} Raise it, and add --continue.")])
+        return conclude(runner, replace(result, warnings=warnings + result.warnings))
 
 
 def blame_run(
@@ -161,9 +159,9 @@ def _verdict(run: int, search: Search, method: Method, doubtful: bool) -> tuple[
 def _warnings(subject: Subject, search: Search, method: Method) -> list[str]:
     warnings = list(subject.warnings)
     if search.cause and search.cause.swap and method != "reroll":
-        warnings += search.cause.swap.warnings
+        warnings += [*search.cause.swap.warnings, *doubts.hidden_fault(subject, search)]
     else:
-        warnings += cautions.about_run(subject)
+        warnings += [*cautions.about_run(subject), *(search.cause.found.warnings if search.cause else ())]
     if search.mask is not None:
         warnings.append(f"Replacing {doubts.places(search.mask)} alone also fixes the run, by making up for both.")
     return list(dict.fromkeys(warnings))
@@ -171,7 +169,7 @@ def _warnings(subject: Subject, search: Search, method: Method) -> list[str]:
 
 def _label(runner: Runner, result: RunBlame, search: Search, method: Method) -> int:
     """A tentative finding has a mode of its own, so that it never swells a cluster of firm ones."""
-    assert search.cause is not None and search.cause.found.example is not None
+    assert search.cause is not None
     first, firm = search.cause.step, result.verdict == "found"
     mode = "bad luck" if method == "reroll" else "wrong reply" if result.swap else "one of two faults"
     passes = [seen for seen, _ in search.cause.found.pairs if seen.run.passed]

@@ -1,6 +1,8 @@
 """Why a step whose swap fixes a run may still not be where the fault lies."""
 
+import math
 import re
+from collections import Counter
 from typing import Any
 
 from replay.causes.search import Search, Test
@@ -9,11 +11,13 @@ from replay.inspection.diffs import counterpart
 from replay.stats.sequential import Tally, evidence
 from replay.swaps.cautions import holds
 from replay.swaps.subjects import Subject
-from replay.values.differences import leaves
+from replay.values.differences import leaves, text_of
 from replay.wording import count, listing
 from replay_store.records import Step
 
 _CLEARED = ("does_not_fix", "agrees")
+_REPEATS = 5
+"""Were the arms alike, about half of the coincidences among their outputs would be between the two."""
 
 
 def place(step: Step) -> str:
@@ -39,7 +43,7 @@ def open_questions(subject: Subject, search: Search) -> list[str]:
         if tried.verdict == "untested" and not _covered(subject.tree, test, search):
             untested.setdefault(tried.reason, []).append(places(test))
         elif tried.verdict == "inconclusive":
-            doubts.append(f"The test of {places(test)} was inconclusive. {tried.reason}")
+            doubts.append(f"The test of {places(test)} was inconclusive. {test.found.broken or tried.reason}")
         elif tried.verdict == "does_not_fix" and _leans(test):
             doubts.append(
                 f"Replacing {places(test)} may help, by less than --min-effect: {tried.substitute_passes} of "
@@ -71,12 +75,31 @@ def _covered(tree: StepTree, test: Test, search: Search) -> bool:
     return own or not cleared.isdisjoint(around)
 
 
+def hidden_fault(subject: Subject, search: Search) -> list[str]:
+    """A faulty step fails the run whatever came before it, and its substitute may pass it whatever came before it.
+    No grade then shows an earlier fault. The output may: it changes when the earlier steps are replaced."""
+    tests = [test for test in [*search.singles, *search.combinations] if test.found.pairs and test is not search.cause]
+    widest = max(tests, key=lambda test: len(test.group), default=None)
+    if search.cause is None or len(search.cause.group) > 1 or widest is None or widest.tried.verdict != "does_not_fix":
+        return []
+    ends = zip(*((seen.run.end, control.run.end) for seen, control in widest.found.pairs), strict=True)
+    replaced, kept = (Counter(text_of(subject.store.plain(end and end.output)) for end in arm) for arm in ends)
+    repeats = sum(math.comb(times, 2) for times in (replaced + kept).values())
+    if replaced.keys() & kept.keys() or not (widest.found.exact or repeats >= _REPEATS):
+        return []
+    return [
+        f"Replacing {places(widest)} changes the output, though the run still fails. That may be a second fault, "
+        f"which the substitute for {places(search.cause)} makes up for. If so, `replay recheck` will find the failure "
+        "moved."
+    ]
+
+
 def about_substitutes(subject: Subject, search: Search, passing_run: int | None) -> list[str]:
     """Ways in which the substitute may have brought more than a sound reply to the step's own brief."""
-    assert search.cause is not None and search.cause.found.example is not None
+    assert search.cause is not None
     store, doubts = subject.store, []
     passing = None if passing_run is None else StepTree(store.steps(passing_run))
-    for swapped in search.cause.found.example.substitutes:
+    for swapped in max((seen.substitutes for seen, _ in search.cause.found.pairs), key=len):
         step = subject.tree.steps[swapped.opening.source or 0]
         if passing is not None:
             other = counterpart(subject.tree, step.step, passing)

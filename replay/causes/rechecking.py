@@ -1,6 +1,7 @@
 """`recheck`: after a change, run the labelled failures again, and some of the tasks that passed."""
 
 import itertools
+import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Unpack
@@ -8,11 +9,12 @@ from typing import Unpack
 from msgspec.structs import replace
 
 from replay.causes import confounds
+from replay.causes.concluding import conclude
 from replay.causes.luck import chance_of_turning
 from replay.causes.movements import rechecked
 from replay.causes.reruns import REPEATS_UNSEEN, Case, Rerun, conduct_all
 from replay.causes.results import Forecast, Rechecked, RecheckResult
-from replay.causes.selecting import Cases, choose_cases, prepare_each, runs_flag
+from replay.causes.selecting import Cases, choose_cases, prepare_each
 from replay.causes.versions import Folder, Versions
 from replay.engine import provenance
 from replay.engine.matching import StepTree
@@ -22,6 +24,7 @@ from replay.execution.programs import Function
 from replay.execution.runner import Runner
 from replay.inspection.listing import ORIGINALS, Selection
 from replay.inspection.views import step_of
+from replay.labels.flags import runs_flag
 from replay.labels.queues import REQUEUE
 from replay.labels.standing import Sources
 from replay.replays.verifying import is_complete, plan_of
@@ -113,7 +116,7 @@ def recheck(
             "min_effect": min_effect,
             "clock": clock,
         }
-        experiment = runner.begin("recheck", plan, continue_=continue_)
+        runner.begin("recheck", plan, continue_=continue_)
         # Among many runs, some would turn by luck. So each needs the more evidence, as a suspect of `blame` does.
         alike = Counter(case.target is None for case in cases)
         reruns = [Rerun(runner, case, rule._replace(suspects=alike[case.target is None])) for case in cases]
@@ -129,14 +132,8 @@ def recheck(
             passing=[each for each in results if each.run in passed],
             requeued=[_requeue(runner, each) for each in results if each.verdict in ("moved", "broken")],
             warnings=[*chosen.warnings, *_warnings(reruns, results)],
-            cost=runner.cost(),
-            experiment=experiment,
         )
-        result = replace(result, reason=_reason(result), next=_next(result, reruns))
-        if runner.budget.exhausted is None:
-            runner.finish(result)
-            return result
-        return replace(result, next=[Suggestion(f"{runner.budget.exhausted} Raise it, and add --continue.")])
+        return conclude(runner, replace(result, reason=_reason(result), next=_next(result, reruns, chosen.whose)))
 
 
 def _labelled_step(run: Run, chosen: Cases) -> int:
@@ -220,7 +217,7 @@ def _warnings(reruns: Sequence[Rerun], results: Sequence[Rechecked]) -> list[str
     return list(dict.fromkeys(warnings))
 
 
-def _next(result: RecheckResult, reruns: Sequence[Rerun]) -> list[Suggestion]:
+def _next(result: RecheckResult, reruns: Sequence[Rerun], whose: str) -> list[Suggestion]:
     suggestions = []
     for each in [each for each in result.passing if each.verdict == "broken"][:1]:
         suggestions.append(Suggestion("See what the change broke", f"replay diff {each.run} {each.new_run}"))
@@ -231,12 +228,11 @@ def _next(result: RecheckResult, reruns: Sequence[Rerun]) -> list[Suggestion]:
             Suggestion("See a reply that has not changed", f"replay show --run {each.run} --step {each.step}")
         )
     unsure = {each.run for each in result.results if each.verdict == "inconclusive"}
-    if lacking := [
-        r.case.run for r in reruns if r.case.run.id in unsure and r.control == "recorded_reply" and r.reading
-    ]:
-        commit = (lacking[0].setup.commit or "-dirty").endswith("-dirty")
-        how = "" if commit else f" (git worktree add ../before {lacking[0].setup.commit!s:.12})"
-        command = f"replay recheck {runs_flag(run.id for run in lacking)} --before ../before"
+    if lacking := [r.case for r in reruns if r.case.run.id in unsure and r.reading and r.case.old_code is None]:
+        commit = lacking[0].run.setup.commit
+        how = f" (git worktree add ../before {commit:.12})" if commit and not commit.endswith("-dirty") else ""
+        settings = "".join(f" --config {shlex.quote('='.join(each))}" for each in lacking[0].config.items())
+        command = f"replay recheck {runs_flag(case.run.id for case in lacking)}{whose}{settings} --before ../before"
         suggestions.append(Suggestion(f"Put the old code in a folder{how}, and use it as the control", command))
     if not suggestions:
         suggestions.append(Suggestion("Go on to the next cluster", "replay clusters"))

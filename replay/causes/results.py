@@ -41,6 +41,8 @@ class BatchRun(Struct, frozen=True, kw_only=True):
     agent: str | None = None
     pooled: bool = False
     """Its pairs count towards the verdict on the whole."""
+    too_few: bool = False
+    """It is inconclusive only for want of pairs."""
     swap: SwapResult | None = None
     """With its substitute and trials. None if it could not be tried."""
 

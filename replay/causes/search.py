@@ -161,6 +161,8 @@ class Search:
         steady = self._method == "reroll" and subject.code.description.setup.deterministic
         if self._method not in ("oracle", "run") and not steady:
             return False
+        if len(pilot.substitutes) < len(subject.swaps):
+            return False
         for swapped in pilot.substitutes:
             target = self._tree.steps[swapped.opening.source or 0]
             if first_alone is None or target.step != first_alone.step.step:

@@ -1,13 +1,14 @@
 """Which runs a command over many takes, and setting aside those that it cannot work on."""
 
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from replay.execution.runner import Runner
+from replay.execution.runner import Loaded, Runner
 from replay.inspection.listing import Selection, select
 from replay.labels.clustering import cluster_labels
+from replay.labels.flags import runs_flag, whose_flags
 from replay.labels.standing import Sources, choose_labels
 from replay.swaps.subjects import Subject
 from replay_store.errors import InputError, ReplayError, StoreError
@@ -23,8 +24,9 @@ class Cases:
     labels: dict[int, Label]
     """The first deviation of each run that has one."""
     warnings: list[str]
-    flags: str
-    """The options that choose the same runs in another command."""
+    which: str
+    whose: str
+    """The options that choose the same runs in another command, and the same labels."""
 
 
 def choose_cases(
@@ -42,13 +44,8 @@ def choose_cases(
             if among is None
             else "Those options choose no run. `replay clusters` lists the runs of each cluster."
         )
-    flags = [f"--cluster {shlex.quote(cluster)}" if cluster and among is None else runs_flag(numbers)]
-    flags += [f"--{name} {shlex.quote(value)}" for name, value in (("source", source), ("author", author)) if value]
-    return Cases([store.run(number) for number in numbers], marked, chosen.warnings, " ".join(flags))
-
-
-def runs_flag(runs: Iterable[int]) -> str:
-    return f"--runs {','.join(map(str, runs))}"
+    which = f"--cluster {shlex.quote(cluster)}" if cluster and among is None else runs_flag(numbers)
+    return Cases([store.run(number) for number in numbers], marked, chosen.warnings, which, whose_flags(source, author))
 
 
 @dataclass
@@ -76,9 +73,14 @@ def prepare_each(
     return prepared
 
 
-def require_failure(subject: Subject) -> Subject:
-    if not subject.code.has_check:
+def require_check(code: Loaded) -> Loaded:
+    if not code.has_check:
         raise InputError("The system has no check, so trials cannot be graded. Add --check MODULE:FUNCTION.")
+    return code
+
+
+def require_failure(subject: Subject) -> Subject:
+    require_check(subject.code)
     if subject.passed:
         raise InputError(
             f"Run {subject.run.id} passes its check, so there is no failure to explain. `replay runs --failed` "

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from replay.causes.selecting import require_check
 from replay.engine.plans import Clock
 from replay.execution.jobs import Program
 from replay.execution.programs import Function, program_of
@@ -30,9 +31,7 @@ class Versions:
         program = program_of(run, self._runner.path, self._system, self._check)
         if program not in self._loaded:
             self._loaded[program], _ = self._runner.load(program)
-        if not self._loaded[program].has_check:
-            raise InputError("The system has no check, so trials cannot be graded. Add --check MODULE:FUNCTION.")
-        return self._loaded[program]
+        return require_check(self._loaded[program])
 
     def old(self, run: Run, today: Loaded) -> Loaded | None:
         """The code in --before, once it is seen to be what made the run."""

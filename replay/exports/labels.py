@@ -4,10 +4,11 @@ import csv
 from collections import Counter
 from pathlib import Path
 
+from replay.causes.evidence import with_replays
 from replay.exports.formats import Written
+from replay.exports.rows import write_rows
 from replay.labels.files import COLUMNS, cell_of, row_of
 from replay.labels.standing import GIVERS, with_caveats
-from replay.labels.training import with_replays, write_rows
 from replay.wording import Suggestion
 from replay_store.records import Run
 from replay_store.store import Store

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from replay.causes.training import corrections_of
 from replay.exports.formats import Written
-from replay.labels.training import as_text, brief_as_text, corrections_of, write_rows
+from replay.exports.rows import as_text, brief_as_text, write_rows
 from replay_store.records import Run
 from replay_store.store import Store
 

@@ -6,9 +6,10 @@ experiment says nothing of the replies after it.
 
 from pathlib import Path
 
+from replay.causes.training import Correction, corrections_of
 from replay.exports.formats import Written
+from replay.exports.rows import as_text, brief_as_text, write_rows
 from replay.labels.annotating import agent_of
-from replay.labels.training import Correction, as_text, brief_as_text, corrections_of, write_rows
 from replay.wording import count
 from replay_store.records import Run, Step
 from replay_store.store import Store

@@ -12,6 +12,7 @@ from replay.judging.cases import Task
 from replay.judging.opinions import Opinion, judges_of, opinions_of
 from replay.labels.authors import AuthorAgreement, between_people, compare
 from replay.labels.clustering import FEWEST_LABELS
+from replay.labels.flags import runs_flag
 from replay.labels.standing import CALIBRATION, UNCALIBRATED, author_named
 from replay.stats.agreement import Agreement
 from replay.wording import Suggestion, count, listing
@@ -75,7 +76,7 @@ def calibrate(
         if not shared:
             raise InputError(
                 "The judge has answered on none of the runs that people labelled. Run `replay judge --first-deviation` "
-                f"with --runs {','.join(map(str, sorted(reference)))}"
+                f"with {runs_flag(sorted(reference))}"
             )
         found = [_calibration(each, tasks[each], reference, answers[each]) for each in shared]
         for each in found if runs is None else ():

@@ -6,19 +6,20 @@ from statistics import fmean
 import msgspec
 from msgspec import Struct
 
+from replay.causes.evidence import Evidence, evidence_of, leaks, with_replays
 from replay.inspection.listing import Selection, select
 from replay.judging import opinions
 from replay.judging.disagreements import AgentEstimates, Disagreement, Swaps, disagreements_of
-from replay.labels.evidence import Evidence, evidence_of, leaks
+from replay.labels.flags import runs_flag
 from replay.labels.standing import author_named, caveat_of
-from replay.labels.training import with_replays
 from replay.structure.results import AblationResult, ModuleEffect
 from replay.wording import Suggestion, count, listing
 from replay_store.database import StorePath
 from replay_store.records import Run, Step
 from replay_store.store import Store
 
-_BEST_FIRST = ("fixes", "fixes_pooled", "does_not_fix", "inconclusive")
+_FIXING = ("fixes", "fixes_pooled")
+_BEST_FIRST = (*_FIXING, "does_not_fix", "inconclusive")
 
 
 class AgentsResult(Struct, frozen=True, kw_only=True):
@@ -58,7 +59,7 @@ def agents_of(store: Store, runs: list[Run], judge: str | None = None) -> Agents
     rows = []
     for name in dict.fromkeys([*roles, *scores, *swaps]):
         score, effect = scores.get(name), effects.get(name)
-        causes = {(x.run, x.step) for x in evidence if x.agent == name and x.outcome in _BEST_FIRST[:2]}
+        causes = {(x.run, x.step) for x in evidence if x.agent == name and x.outcome in _FIXING}
         on_causes = [value for key in causes if key in given and (value := given[key].score) is not None]
         rows.append(
             AgentEstimates(
@@ -82,7 +83,7 @@ def agents_of(store: Store, runs: list[Run], judge: str | None = None) -> Agents
         judge_caveat=judge and caveat_of(store, judge),
         ablation=experiment,
         warnings=_warnings(rows, runs),
-        next=_next(rows, runs, judge, experiment),
+        next=_next(store, rows, runs, judge, experiment),
     )
 
 
@@ -105,7 +106,7 @@ def _swaps(store: Store, evidence: list[Evidence]) -> dict[str, Swaps]:
     lists: defaultdict[str, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for run, tried in sorted(by_run.items()):
         steps = {step.step: step for step in store.steps(run)}
-        fixing = sorted((x for x in tried if x.outcome in _BEST_FIRST[:2]), key=lambda x: _replied(steps[x.step]))
+        fixing = sorted((x for x in tried if x.outcome in _FIXING), key=lambda x: _replied(steps[x.step]))
         sound = [x for x in fixing if x.searched or not _leaked(store, x, steps[x.step])]
         for agent in dict.fromkeys(x.agent for x in tried):
             lists[agent][min((x.outcome for x in tried if x.agent == agent), key=_BEST_FIRST.index)].append(run)
@@ -158,12 +159,17 @@ def _warnings(rows: list[AgentEstimates], runs: list[Run]) -> list[str]:
     return warnings
 
 
-def _next(rows: list[AgentEstimates], runs: list[Run], judge: str | None, ablation: int | None) -> list[Suggestion]:
+def _next(
+    store: Store, rows: list[AgentEstimates], runs: list[Run], judge: str | None, ablation: int | None
+) -> list[Suggestion]:
     suggestions = []
     recorded = [run for run in runs if run.purpose != "import"]
     if rows and (fixed := rows[0].swaps.earliest):
-        numbers = ",".join(map(str, fixed))
-        suggestions.append(Suggestion(f"Change {rows[0].agent}, then check it", f"replay recheck --runs {numbers}"))
+        if any(label.kind == "deviation" and label.run in fixed for label in store.standing_labels()):
+            why, command = f"Change {rows[0].agent}, then check it", "recheck"
+        else:
+            why, command = f"Mark {rows[0].agent}'s step, so that `replay recheck` can follow your change", "annotate"
+        suggestions.append(Suggestion(why, f"replay {command} {runs_flag(fixed)}"))
     elif recorded:
         suggestions.append(Suggestion("Find a cluster to test by swapping", "replay clusters"))
     elif runs:

@@ -12,6 +12,7 @@ from replay.engine.matching import StepTree
 from replay.inspection.listing import Selection, select
 from replay.labels.annotating import agent_of
 from replay.labels.authors import AuthorAgreement, between_people
+from replay.labels.flags import runs_flag, whose_flags
 from replay.labels.handoffs import receiver_of
 from replay.labels.modes import fold, mode_key, mode_name, usual_spelling
 from replay.labels.queues import waiting
@@ -147,7 +148,7 @@ def clusters_of(
         unlabelled=unlabelled,
         agreement=people,
         warnings=chosen.warnings + _counted_twice(store, labels),
-        next=_next(store, by_mode, unlabelled, default=(runs, source, author) == (None, None, None)),
+        next=_next(store, by_mode, unlabelled, whose_flags(source, author), whole=runs is None),
     )
 
 
@@ -269,15 +270,15 @@ def _counted_twice(store: Store, labels: list[Label]) -> list[str]:
         return []
     return [
         f"Some labelled runs ({listing(later)}) are replays of others, so those failures count both before and "
-        f"after a change. For after alone: --runs {','.join(map(str, later))}"
+        f"after a change. For after alone: {runs_flag(later)}"
     ]
 
 
-def _next(store: Store, found: list[Cluster], unlabelled: list[int], *, default: bool) -> list[Suggestion]:
+def _next(store: Store, found: list[Cluster], unlabelled: list[int], whose: str, *, whole: bool) -> list[Suggestion]:
     suggestions = []
     if found:
         top, numbers = found[0], ",".join(map(str, found[0].runs))
-        which = f"--cluster {shlex.quote(top.name)}" if default else f"--runs {numbers}"
+        which = (f"--cluster {shlex.quote(top.name)}" if whole else runs_flag(top.runs)) + whose
         if all(store.run(run).purpose == "import" for run in top.runs):
             why = "Imported runs cannot be replayed. To test the largest cluster, record its tasks with your system"
             suggestions.append(Suggestion(why, f"replay record MODULE:FUNCTION --from-runs {numbers}"))

@@ -80,6 +80,14 @@ def test_a_late_oracle_does_not_hide_two_earlier_faults(project):
     assert any("c (step 3) alone also fixes" in warning for warning in result.warnings)
 
 
+@pytest.mark.parametrize(("faulty", "warned"), [("ac", True), ("c", False)])
+def test_a_fault_that_a_faulty_steps_oracle_hides_is_warned_of(project, faulty, warned):
+    chain(project, faulty, c=KNOWS_THE_ANSWER)
+    result = replay.blame(1, oracle="oracles")
+    assert (result.verdict, cause(result)) == ("found", [(3, "c")])
+    assert any("a (step 1)" in each and "second fault" in each for each in result.warnings) == warned
+
+
 def test_pairs_left_untried_make_a_late_find_tentative(project):
     chain(project, "ab", c=KNOWS_THE_ANSWER)
     result = replay.blame(1, oracle="oracles", max_combinations=0)

@@ -335,3 +335,12 @@ def test_a_failure_that_the_new_code_dies_in_says_of_what(project):
     project.edit('return "good" if', 'return undefined if question else "good" if')
     [result] = replay.recheck().results
     assert result.verdict == "moved" and "NameError" in result.reason
+
+
+def test_each_of_many_failures_needs_more_evidence_than_one_alone(project):
+    small(project, "", "plan(question)", ["a", "b"], deterministic=False)
+    alone, both = (replay.recheck(runs=runs, config=FIXED, before="before", jobs=2) for runs in ("1", "1-2"))
+    assert [(each.verdict, each.attempts) for each in alone.results + both.results] == [
+        ("fixed", 3),
+        *[("fixed", 4)] * 2,
+    ]

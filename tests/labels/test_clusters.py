@@ -159,3 +159,11 @@ def test_the_public_labels_cluster_as_their_authors_counted(project, public_data
     assert (found.labels, found.agents[0].name, len(found.agents[0].runs)) == (36, "WebSurfer", 12)
     [pair] = found.agreement
     assert (pair.runs, pair.step.matches, pair.agent.matches) == (15, 6, 10)
+
+
+def test_the_suggested_batch_takes_the_labels_that_were_clustered(project):
+    run = log(purpose="record")
+    label(run, 1)
+    label(run, 2, author="rules@1", source="judge")
+    assert "--cluster finder/unspecified --source judge " in replay.clusters(source="judge").next[0].command
+    assert "--runs 1 --author rules@1 " in replay.clusters(runs=1, author="rules@1").next[0].command

@@ -8,7 +8,7 @@ from replay.labels.annotating import Annotation, GradeResult
 from replay.labels.queues import Queue, QueueSummary
 from replay.wording import count, glimpse
 from replay_cli import options, screen
-from replay_cli.commands.clusters import agreements
+from replay_cli.labels import agreements
 from replay_store.store import Store
 
 
@@ -48,6 +48,8 @@ def command(
     """
     labels = any(value is not None and value is not False and value != () for value in label.values())
     grades = passes + fails + ungrade
+    if again and (runs or labels or grades):
+        raise click.UsageError("--again adds to the queue. With --run, leave it out: any run can be labelled again.")
     if not (labels or grades):
         screen.present(_go_through(runs, again, author, store), as_json, render_pass)
         return
@@ -58,6 +60,8 @@ def command(
     marked = replay.annotate(int(runs[0]), author=author, store=store, **label) if labels else None
     graded = replay.grade(int(runs[0]), None if ungrade else passes, author=author, store=store) if grades else None
     if marked is not None:
+        if graded is not None and not as_json:
+            screen.say(_standing(graded))
         screen.present(marked, as_json, render)
     elif graded is not None:
         screen.present(graded, as_json, render_grade)
@@ -92,9 +96,13 @@ def render(label: Annotation) -> None:
     screen.suggestions(label.next)
 
 
-def render_grade(result: GradeResult) -> None:
+def _standing(result: GradeResult) -> screen.Painted:
     outcome = {True: "counts as passed", False: "counts as failed", None: "has no grade"}[result.passed]
-    screen.say(screen.paint(f"Run {result.run} now {outcome}.", "bold"))
+    return screen.paint(f"Run {result.run} now {outcome}.", "bold")
+
+
+def render_grade(result: GradeResult) -> None:
+    screen.say(_standing(result))
     screen.suggestions(result.next)
 
 

@@ -1,35 +1,12 @@
-from collections.abc import Sequence
 from typing import Any
 
 import click
 
 import replay
-from replay.causes.results import BatchResult, Spending
-from replay.labels.standing import GIVERS
-from replay.wording import count, listing
+from replay.causes.results import BatchResult
 from replay_cli import options, progress, screen
-
-COLOURS = {
-    **dict.fromkeys(("fixes", "fixed", "found", "still_passes"), "green"),
-    **dict.fromkeys(("inconclusive", "tentative", "untested", "skipped", "moved", "luck"), "yellow"),
-    **dict.fromkeys(("broken", "same_deviation"), "red"),
-}
-
-
-def labelled_runs(function: options.F) -> options.F:
-    """The options that choose runs by their labels."""
-    for option in (
-        click.option("--author", metavar="NAME", help="Only this person's or this judge's labels."),
-        click.option(
-            "--source",
-            type=click.Choice(list(GIVERS)),
-            help="Whose labels. Default: people's, else experiments', else judges'.",
-        ),
-        options.runs,
-        click.option("--cluster", metavar="NAME", help="A cluster, an agent or a hand-off, from `replay clusters`."),
-    ):
-        function = option(function)
-    return function
+from replay_cli.causes import COLOURS, ending, left_out, named, verdict
+from replay_cli.labels import labelled_runs
 
 
 @click.command("batch")
@@ -69,8 +46,7 @@ def render(result: BatchResult) -> None:
     for each in result.results:
         if (swap := each.swap) and each.pooled:
             passes = (f"{passed} of {swap.pairs}" for passed in (swap.substitute_passes, swap.control_passes))
-            too_few = each.verdict == "inconclusive" and "settles neither way" in each.reason
-            alone = screen.paint("too few pairs", "dim") if too_few else verdict(each.verdict)
+            alone = screen.paint("too few pairs", "dim") if each.too_few else verdict(each.verdict)
             rows.append((each.run, each.task, f"{swap.name} (step {swap.step})", *passes, alone))
     if rows:
         screen.say()
@@ -81,37 +57,7 @@ def render(result: BatchResult) -> None:
     if result.never_passed:
         screen.say()
         screen.say(f"No counted trial of {named(result.never_passed)} passed with it. Another cluster may fit better.")
+    withheld = [each for each in result.results if each.pooled and each.verdict == "inconclusive" and not each.too_few]
+    left_out("No verdict", [(each.run, each.reason) for each in withheld])
     left_out("Not tested", [(each.run, each.reason) for each in result.results if not each.pooled])
     ending(result)
-
-
-def verdict(word: str) -> screen.Painted:
-    return screen.paint(word.replace("_", " "), COLOURS.get(word, ""))
-
-
-def named(runs: Sequence[int]) -> str:
-    return f"{'run' if len(runs) == 1 else 'runs'} {listing(runs, 40)}"
-
-
-def left_out(heading: str, reasons: Sequence[tuple[int, str]]) -> None:
-    """Each reason once, with its runs."""
-    runs: dict[str, list[int]] = {}
-    for run, reason in reasons:
-        runs.setdefault(reason, []).append(run)
-    if runs:
-        screen.heading(heading)
-    for reason, these in runs.items():
-        screen.block(f"{named(these).capitalize()}: {reason}")
-
-
-def ending(result: Spending) -> None:
-    screen.warnings(result.warnings)
-    screen.say()
-    if estimate := result.estimate:
-        screen.say(
-            f"It would take {estimate.fewest_trials:,} to {count(estimate.most_trials, 'trial')}, and at most about "
-            f"{count(estimate.most_model_calls, 'model call')}. --max-calls sets a limit."
-        )
-    else:
-        screen.say(f"Cost: {screen.cost(result.cost)}.")
-    screen.suggestions(result.next)

@@ -7,7 +7,7 @@ from replay.causes.blaming import MAX_COMBINATIONS
 from replay.causes.results import BlameResult, RunBlame
 from replay.wording import listing
 from replay_cli import options, progress, screen
-from replay_cli.commands.batch import COLOURS, ending, left_out, verdict
+from replay_cli.causes import COLOURS, ending, left_out, verdict
 
 
 @click.command("blame")

@@ -7,7 +7,7 @@ from replay.judging.calibration import CalibrationResult
 from replay.stats.agreement import Agreement
 from replay.wording import count, listing
 from replay_cli import options, screen
-from replay_cli.commands.clusters import agreements, figures
+from replay_cli.labels import agreements, figures
 
 
 @click.command("calibrate")

@@ -4,26 +4,19 @@ from typing import Any
 import click
 
 import replay
-from replay.labels.authors import AuthorAgreement
 from replay.labels.clustering import Clusters, Group
 from replay.labels.standing import GIVERS
-from replay.stats.agreement import Agreement
 from replay.values.differences import shorten
 from replay.wording import count, listing
 from replay_cli import options, screen
+from replay_cli.labels import agreements, bar, whose
 
-_BAR = 20
 _WITH_EXAMPLES = 5
 
 
 @click.command("clusters")
 @options.runs
-@click.option(
-    "--source",
-    type=click.Choice(list(GIVERS)),
-    help="Whose labels. Default: people's, else experiments', else judges'.",
-)
-@click.option("--author", metavar="NAME", help="Only this person's or this judge's labels.")
+@whose
 @options.common
 def command(runs: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Group each run's first deviation by agent and failure mode, and by hand-off.
@@ -55,26 +48,6 @@ def render(result: Clusters) -> None:
     agreements(result.agreement)
     screen.warnings(result.warnings)
     screen.suggestions(result.next)
-
-
-def bar(share: float) -> screen.Painted:
-    return screen.paint("█" * max(round(share * _BAR), share > 0), "cyan")
-
-
-def agreements(found: Sequence[AuthorAgreement]) -> None:
-    for pair in found:
-        screen.heading(f"Agreement of {listing(pair.authors)}, on {count(pair.runs, 'run')}")
-        screen.table([], [("step", *figures(pair.step)), ("agent", *figures(pair.agent))], indent="  ")
-        if pair.disputed:
-            screen.say(f"  They name different steps in: {listing(pair.disputed)}.")
-
-
-def figures(found: Agreement) -> tuple[str, str, str]:
-    return (
-        f"{found.matches} of {found.total} ({found.accuracy:.0%})",
-        "95% interval {:.0%} to {:.0%}".format(*found.interval),
-        "no kappa" if found.kappa is None else f"kappa {found.kappa:.2f}",
-    )
 
 
 def _groups(title: str, groups: Sequence[Group], steps: Sequence[str] = ()) -> None:

@@ -9,7 +9,7 @@ from replay.judging.judges import JudgeResult
 from replay.values.differences import shorten
 from replay.wording import count
 from replay_cli import options, progress, screen
-from replay_cli.commands.clusters import bar
+from replay_cli.labels import bar
 
 _LOWEST = 5
 _LABELS = 20
@@ -23,7 +23,14 @@ _LABELS = 20
 @click.option("--context", type=click.IntRange(1), metavar="TOKENS", help="Do not send what would not fit in this.")
 @click.option("--first-deviation", is_flag=True, help="Propose a label for each failed run, in place of scores.")
 @options.runs
-@options.spending
+@click.option("--jobs", type=click.IntRange(1), default=1, metavar="N", help="Questions to ask at once.")
+@click.option("--timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Wait this long for each.")
+@click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Ask at most this many questions.")
+@click.option(
+    "--max-cost", type=click.FloatRange(0), metavar="AMOUNT", help="With --model: stop once this much is spent."
+)
+@click.option("--prices", metavar="FILE", help="The price list. Default: $REPLAY_PRICES.")
+@click.option("--dry-run", is_flag=True, help="Check everything and say what would be spent.")
 @options.continuing
 @options.common
 def command(runs: tuple[str, ...], as_json: bool, **given: Any) -> None:

@@ -7,7 +7,8 @@ from replay.causes.rechecking import PASSING
 from replay.causes.results import Rechecked, RecheckResult
 from replay.wording import listing
 from replay_cli import options, progress, screen
-from replay_cli.commands.batch import ending, labelled_runs, left_out, named, verdict
+from replay_cli.causes import ending, left_out, named, verdict
+from replay_cli.labels import labelled_runs
 
 
 @click.command("recheck")

@@ -13,7 +13,7 @@ from replay.labels.standing import Sources
 from replay.structure.results import AblationResult, CompareResult, ShapleyResult
 from replay.swaps.verdicts import SwapResult
 from replay.wording import count
-from replay_cli.commands.batch import named
+from replay_cli.causes import named
 from replay_cli.web.markup import Node, h
 from replay_cli.web.views import causes, clusters, parts, steps, structure, swaps, values
 from replay_cli.web.views.accounts import Account

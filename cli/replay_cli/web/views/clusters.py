@@ -6,7 +6,7 @@ from replay.labels.authors import AuthorAgreement
 from replay.labels.clustering import AgentShare, Cluster, Clusters, Group, Handoff
 from replay.labels.standing import GIVERS
 from replay.wording import count, listing
-from replay_cli.commands.clusters import figures
+from replay_cli.labels import figures
 from replay_cli.web.markup import Element, Node, h, url
 from replay_cli.web.views import accounts, parts
 from replay_cli.web.views.accounts import Account

@@ -10,7 +10,7 @@ from replay.causes.results import BatchResult, BlameResult
 from replay.swaps.cautions import holds
 from replay.swaps.verdicts import SwapResult
 from replay.values.differences import text_of
-from replay_store.records import Experiment
+from replay_store.records import Experiment, Run
 from replay_store.store import Store
 
 Outcome = Literal["fixes", "fixes_pooled", "does_not_fix", "inconclusive"]
@@ -40,6 +40,15 @@ def evidence_of(store: Store, runs: Collection[int]) -> list[Evidence]:
             elif found.outcome == "fixes_pooled" and key in latest and latest[key].outcome == "inconclusive":
                 latest[key] = found
     return list(latest.values())
+
+
+def with_replays(store: Store, runs: list[Run]) -> set[int]:
+    """Those runs and their replays: a failure that moved is labelled and tested in a replay."""
+    among = {run.id for run in runs}
+    for run in store.runs():
+        if run.parent in among:
+            among.add(run.id)
+    return among
 
 
 def leaks(store: Store, run: int, recorded: Any, substitute: Any) -> bool:

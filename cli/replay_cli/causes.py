@@ -1,0 +1,45 @@
+"""What `batch`, `blame` and `recheck` print alike."""
+
+from collections.abc import Sequence
+
+from replay.causes.results import Spending
+from replay.wording import count, listing
+from replay_cli import screen
+
+COLOURS = {
+    **dict.fromkeys(("fixes", "fixed", "found", "still_passes"), "green"),
+    **dict.fromkeys(("inconclusive", "tentative", "untested", "skipped", "moved", "luck"), "yellow"),
+    **dict.fromkeys(("broken", "same_deviation"), "red"),
+}
+
+
+def verdict(word: str) -> screen.Painted:
+    return screen.paint(word.replace("_", " "), COLOURS.get(word, ""))
+
+
+def named(runs: Sequence[int]) -> str:
+    return f"{'run' if len(runs) == 1 else 'runs'} {listing(runs, 40)}"
+
+
+def left_out(heading: str, reasons: Sequence[tuple[int, str]]) -> None:
+    """Each reason once, with its runs."""
+    runs: dict[str, list[int]] = {}
+    for run, reason in reasons:
+        runs.setdefault(reason, []).append(run)
+    if runs:
+        screen.heading(heading)
+    for reason, these in runs.items():
+        screen.block(f"{named(these).capitalize()}: {reason}")
+
+
+def ending(result: Spending) -> None:
+    screen.warnings(result.warnings)
+    screen.say()
+    if estimate := result.estimate:
+        screen.say(
+            f"It would take {estimate.fewest_trials:,} to {count(estimate.most_trials, 'trial')}, and at most about "
+            f"{count(estimate.most_model_calls, 'model call')}. --max-calls sets a limit."
+        )
+    else:
+        screen.say(f"Cost: {screen.cost(result.cost)}.")
+    screen.suggestions(result.next)

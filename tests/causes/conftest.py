@@ -1,0 +1,1 @@
+from tests.labels.logs import demo  # noqa: F401
