@@ -5,12 +5,13 @@ came rides along in an attribute, which the store keeps and no reader shows. Sto
 """
 
 import itertools
+import re
 from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
 
-from replay.traffic.credentials import scrubbed
+from replay.traffic.credentials import restored, scrubbed
 from replay.traffic.dialects.dialect import Dialect, Json, Said, documents_of, parsed
 from replay.traffic.outgoing import MAX_TEXT, Request
 
@@ -18,6 +19,9 @@ KEPT_HEADERS = frozenset(
     ("content-type", "content-length", "content-range", "content-disposition", "etag", "last-modified")
 ) | {"link", "location", "retry-after", "retry-after-ms", "x-should-retry"}
 """The only ones stored: clients and programs act on them, and they hold no credentials."""
+
+_OF_THE_ACCOUNT = re.compile(r"credit balance|billing|quota|usage limit|api.?key|decommissioned", re.I)
+_OF_THE_SERVER = re.compile(r"overloaded|rate.?limit|server.?error|api_error|timeout|\b(429|5\d\d)\b", re.I)
 
 
 class Text(str):
@@ -37,12 +41,14 @@ class Head(Struct):
     status: int
     headers: list[tuple[str, str]]
     reason: str = ""
+    was_encoded: bool = False
 
     @staticmethod
     def decoded(status: int, headers: list[tuple[str, str]], reason: str) -> "Head":
-        if any(name.lower() == "content-encoding" for name, _ in headers):
-            headers = [pair for pair in headers if pair[0].lower() not in ("content-encoding", "content-length")]
-        return Head(status, headers, reason)
+        if all(name.lower() != "content-encoding" for name, _ in headers):
+            return Head(status, headers, reason)
+        kept = [pair for pair in headers if pair[0].lower() not in ("content-encoding", "content-length")]
+        return Head(status, kept, reason, was_encoded=True)
 
 
 def pack(items: list[Any], request: Request, dialect: Dialect | None) -> tuple[Answer | None, Said | None]:
@@ -56,7 +62,7 @@ def pack(items: list[Any], request: Request, dialect: Dialect | None) -> tuple[A
         body = scrubbed(data.decode(), request.credentials)
     text = body if isinstance(body, str) else data.decode(errors="replace")
     said = _said(dialect, text) if dialect is not None and head.status < 300 else None
-    answer = Fields(status=head.status, body=_readable(body)) if said is None else readable(said)
+    answer = Fields(status=head.status, body=_readable(body)) if said is None else _spoken(said)
     answer.wire = {
         "status": head.status,
         "reason": head.reason,
@@ -67,11 +73,11 @@ def pack(items: list[Any], request: Request, dialect: Dialect | None) -> tuple[A
     return answer, said
 
 
-def unpack(answer: Answer | None) -> list[Any]:
+def unpack(answer: Answer | None, request: Request) -> list[Any]:
     if answer is None:  # The request failed before there was a response.
         return []
     wire = answer.wire
-    data = wire["body"].encode() if isinstance(wire["body"], str) else wire["body"]
+    data = restored(wire["body"], request.credentials).encode() if isinstance(wire["body"], str) else wire["body"]
     headers = wire["headers"]
     if len(data) != sum(wire["chunks"]):  # A secret in it has another length today.
         headers = {name: value for name, value in headers.items() if name != "content-length"}
@@ -80,7 +86,15 @@ def unpack(answer: Answer | None) -> list[Any]:
     return [Head(wire["status"], list(headers.items()), wire["reason"]), *filter(None, chunks)]
 
 
-def readable(said: Said) -> Answer:
+def is_unserved(status: int, failure: Answer | None) -> bool:
+    """Whether a model call failed whatever it asked: the credit has run out, the model is retired, or the like."""
+    if status < 300:  # The error came in the body, or half-way through a stream.
+        error = str(failure.get("error") if isinstance(failure, Fields) else "")
+        return bool(_OF_THE_SERVER.search(error) or _OF_THE_ACCOUNT.search(error))
+    return status in (402, 404, 408, 410) or bool(_OF_THE_ACCOUNT.search(str(failure)))
+
+
+def _spoken(said: Said) -> Answer:
     if not said.calls and not said.besides:
         return Text(said.text)
     calls = [{"name": call.name, "arguments": parsed(call.arguments, call.arguments)} for call in said.calls]

@@ -1,6 +1,8 @@
 """Keeps keys out of the store when they come from somewhere other than the environment."""
 
+import math
 import re
+from functools import lru_cache
 from typing import Any
 
 from replay_store.codec import secrets
@@ -14,7 +16,12 @@ _GRANTED = re.compile(r'("(?:access_token|refresh_token|id_token|client_secret)"
 def is_credential(name: object, value: object) -> bool:
     if not isinstance(name, str) or not isinstance(value, str):
         return False
-    return bool(_NAME.search(name) if len(value) >= secrets.MIN_LENGTH else False) or bool(_PASSWORD.search(name))
+    return len(value) >= _shortest_credential(name)
+
+
+@lru_cache(maxsize=1024)
+def _shortest_credential(name: str) -> float:
+    return 0 if _PASSWORD.search(name) else secrets.MIN_LENGTH if _NAME.search(name) else math.inf
 
 
 def mask(value: str) -> str:
@@ -38,3 +45,10 @@ def scrubbed(body: str, sent: list[str]) -> str:
         if value in body and secrets.current().hide(value) == value:
             body = body.replace(value, mask(value))
     return _GRANTED.sub(lambda found: found[1] + mask(found[2]), body)
+
+
+def restored(body: str, sent: list[str]) -> str:
+    """A response with its echoes put back. What is named like a key may be a cursor, or a record's id."""
+    for value in sent:
+        body = body.replace(mask(value), value)
+    return body

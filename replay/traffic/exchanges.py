@@ -5,18 +5,16 @@ in a replay gives back the recorded ones.
 """
 
 import inspect
-import re
 import weakref
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import aclosing, closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from replay.capture.context import Frame, current
-from replay.capture.definitions import Definition
+from replay.capture.context import current
 from replay.capture.wrappers import wrap
 from replay.engine.outages import is_outage_status
-from replay.traffic import answers, server_state
+from replay.traffic import answers, effects, server_state
 from replay.traffic.answers import Answer, Head
 from replay.traffic.dialects.dialect import Json, Said
 from replay.traffic.endpoints import endpoint_of
@@ -30,10 +28,8 @@ if TYPE_CHECKING:
 Items = Generator[Any, None, None]
 AsyncItems = AsyncGenerator[Any, None]
 
-_READS = ("GET", "HEAD")
-_READING_POSTS = ("/v1/messages/count_tokens", "/v1/responses/input_tokens", "/v1/moderations")
-_TELEMETRY = re.compile(r"^(langsmith|otel-otlp|logfire|langfuse|posthog)", re.I)
-_PASSING_ERROR = re.compile(r"overloaded|rate.?limit|server.?error|api_error|timeout|\b(429|5\d\d)\b", re.I)
+_DECLARING = 'send it inside a @replay.tool(effect="read"), or declare a model\'s API with replay.model_endpoint'
+_PRETENDED = Head(200, [("content-type", "application/json")], "OK")
 
 streamed_in: "weakref.WeakSet[OpenStep]" = weakref.WeakSet()
 """The steps inside which a model's reply was streamed, and so may have reached the program before their own."""
@@ -50,10 +46,8 @@ class Sent(Foreign):
         return "read" if self.licensed or self.declared_effect == "read" else "irreversible"
 
 
-def exchange_for(method: str, url: str, headers: dict[str, str], body: bytes) -> "Exchange":
-    frame = current()
-    assert frame is not None
-    return Exchange(frame, Request(method, url, headers, body))
+def _the_request(arguments: Json) -> Any:
+    return arguments["request"]
 
 
 def is_captured() -> bool:
@@ -63,7 +57,9 @@ def is_captured() -> bool:
 
 
 class Exchange:
-    def __init__(self, frame: Frame, request: Request) -> None:
+    def __init__(self, request: Request) -> None:
+        frame = current()
+        assert frame is not None
         self.request = request
         self._frame = frame
         self._endpoint = endpoint_of(request.method, request.url, request.fields)
@@ -80,39 +76,45 @@ class Exchange:
     # What a client calls. `send` yields the head and then the chunks of a real response.
 
     def open(self, send: Callable[[Request], Items]) -> Items:
-        def fetch(request: Json) -> Items:
+        def fetch(request: Json | None) -> Items:
             try:
                 with closing(send(self._depart())) as items:
                     for item in items:
                         yield self._arrived(item)
                         if self._finishing:
                             return
+            except Exception:
+                self._broke()
+                raise
             finally:
                 self._pack(self._received)
 
-        def unsent() -> Items:
-            yield Head(202, [("content-type", "application/json")], "Accepted")
-            yield b"{}"
+        def pretend(body: bytes) -> Items:
+            yield _PRETENDED
+            yield body
 
-        items: Items = self._begin(fetch, unsent)
+        items: Items = self._begin(fetch, pretend)
         return items
 
     def open_async(self, send: Callable[[Request], AsyncItems]) -> AsyncItems:
-        async def fetch(request: Json) -> AsyncItems:
+        async def fetch(request: Json | None) -> AsyncItems:
             try:
                 async with aclosing(send(self._depart())) as items:
                     async for item in items:
                         yield self._arrived(item)
                         if self._finishing:
                             return
+            except Exception:
+                self._broke()
+                raise
             finally:
                 self._pack(self._received)
 
-        async def unsent() -> AsyncItems:
-            yield Head(202, [("content-type", "application/json")], "Accepted")
-            yield b"{}"
+        async def pretend(body: bytes) -> AsyncItems:
+            yield _PRETENDED
+            yield body
 
-        items: AsyncItems = self._begin(fetch, unsent)
+        items: AsyncItems = self._begin(fetch, pretend)
         return items
 
     def gave(self, chunk: bytes) -> bytes:
@@ -137,37 +139,26 @@ class Exchange:
 
     # Which step it is
 
-    def _begin(self, fetch: Callable[..., Any], unsent: Callable[[], Any]) -> Any:
+    def _begin(self, fetch: Callable[..., Any], pretend: Callable[[bytes], Any]) -> Any:
         frame, request, session = self._frame, self.request, self._frame.session
-        replaying = session is None or not session.plan.fire
-        if _TELEMETRY.search(request.headers.get("user-agent", "")) or request.parts.path.endswith("/traces/ingest"):
-            return unsent() if replaying else fetch({})
-        around = frame.within or (frame.step.definition if frame.step and not frame.hidden else None)
+        if effects.is_upload(request) or effects.is_sign_in(request):
+            reply = effects.pretended_reply(request, session and session.plan)
+            return fetch(None) if reply is None else pretend(reply)
         if session is not None and self._dialect is not None and not frame.hidden:
             server_state.refuse_stale(session, frame.step, request.fields)
-            streamed_in.update(server_state.around(frame.step) if request.fields.get("stream") else ())
-        if around is not None and around.kind == "model":
-            return fetch({})
-        options: Json = {"accept": self._accept, "pack": self._pack, "unpack": answers.unpack}
-        options["view"] = lambda arguments: arguments["request"]
+            if request.fields.get("stream"):
+                streamed_in.update(server_state.around(frame.step))
+        if (around := effects.enclosing(frame)) is not None and around.kind == "model":
+            return fetch(None)
+        options: Json = {"accept": self._accept, "pack": self._pack, "unpack": self._unpack, "view": _the_request}
         if self._endpoint is not None:
             dialect, ignore = self._endpoint
             return wrap(Sent("model", fetch, dialect.name, ignore=ignore, **options))(model_input(request, dialect))
-        name = f"{request.method} {request.parts.hostname}"
-        options["declaring"] = 'make the request inside a @replay.tool(effect="read")'
-        return wrap(Sent("tool", fetch, name, **options | self._effect(around)))(http_input(request))
-
-    def _effect(self, around: Definition | None) -> Json:
-        request, step = self.request, self._frame.step
-        reads = request.method in _READS or request.parts.path.endswith(_READING_POSTS)
-        if self._frame.within is None:
-            replaced = step is not None and (step.stood_in or step.off)
-        else:
-            replaced = self._frame.within.stand_in is not None
-        # A write may run in a replay because its resources are private copies. No server is.
-        if around is None or around.kind != "tool" or around.effect == "write" or replaced:
-            return {"declared_effect": "read" if reads else "irreversible"}
-        return {"declared_effect": around.declared_effect, "licensed": True}
+        if tool := effects.licensing_tool(frame):
+            options |= {"declared_effect": tool.declared_effect, "licensed": True}
+        elif not effects.only_reads(request):
+            options |= {"declared_effect": "irreversible", "declaring": _DECLARING}
+        return wrap(Sent("tool", fetch, f"{request.method} {request.parts.hostname}", **options))(http_input(request))
 
     # Sending
 
@@ -190,6 +181,14 @@ class Exchange:
         self._received.append(item)
         return item
 
+    def _broke(self) -> None:
+        """A request that cannot even be sent may be the substitute's doing, as with a bad address. Not a model's."""
+        if self._step is not None and (self._received or self._dialect is not None):
+            self._step.outage = True
+
+    def _unpack(self, answer: Answer | None) -> list[Any]:
+        return answers.unpack(answer, self.request)
+
     def _pack(self, items: list[Any]) -> Answer | None:
         if items != self._packed[0]:
             self._packed = (list(items), *answers.pack(items, self.request, self._dialect))
@@ -201,7 +200,7 @@ class Exchange:
             said = said or Said()
             sent = 0 if failed and said.input_tokens is None else said.input_tokens
             self._step.usage.captured.append((sent, said.output_tokens, model))
-            self._step.outage |= bool(_PASSING_ERROR.search(str(said.besides.get("error", ""))))
+            self._step.outage |= failed and answers.is_unserved(self._received[0].status, answer)
         return answer
 
     def _accept(self, given: Any, recorded: Answer | None) -> Answer | None:

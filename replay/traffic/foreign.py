@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from replay.capture.definitions import Definition, defined
+from replay.capture.definitions import Definition
 
 _sources: dict[tuple[str, str, Any], Definition] = {}
 
@@ -42,7 +42,4 @@ class Foreign(Definition):
 
 def is_decorated(function: Any) -> bool:
     """Whether the user has made this function a step already, and so said how it replays."""
-    while (function := getattr(function, "__wrapped__", None)) is not None:
-        if any(each.function is function and each.view is None for each in list(defined)):
-            return True
-    return False
+    return hasattr(function, "__replay_step__")

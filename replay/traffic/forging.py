@@ -16,30 +16,31 @@ _FORMS = 'give text, or {"tool_calls": [{"name": "search", "arguments": {"query"
 
 def forge(given: Any, recorded: Answer | None, request: Request, dialect: Dialect | None) -> list[Any]:
     """The head and chunks of the response that says `given`."""
-    if isinstance(given, Text | Fields) and dialect is None:  # Another run's.
-        return unpack(given)
+    # Another run's. Embeddings, like binary bodies, read the same whatever they hold.
+    if isinstance(given, Text | Fields) and not (dialect and dialect.converses):
+        return unpack(given, request)
     given = plain_value(given)
     if recorded is not None and given == plain_value(recorded) and not isinstance(given, str):
-        return unpack(recorded)
+        return unpack(recorded, request)
     if dialect is None or (isinstance(given, dict) and given.keys() == {"status", "body"}):
-        return _response(given, recorded)
+        return _response(given, recorded, request)
     if isinstance(given, dict) and _is_envelope(given, dialect):
         if not request.fields.get("stream"):
-            return _response({"status": 200, "body": given}, None)
+            return _response({"status": 200, "body": given}, None, request)
         return _spoken(dialect.read([given]), recorded, request, dialect)
     if not dialect.converses:
         raise InputError('give the whole body of the response, as in {"data": [{"index": 0, "embedding": [...]}]}')
     return _spoken(_meant(given, recorded, request, dialect), recorded, request, dialect)
 
 
-def _response(given: Any, recorded: Answer | None) -> list[Any]:
+def _response(given: Any, recorded: Answer | None, request: Request) -> list[Any]:
     whole = isinstance(given, dict) and given.keys() == {"status", "body"}
     status, body = (given["status"], given["body"]) if whole else (200, given)
     if type(status) is not int or not 200 <= status <= 599:
         raise InputError(f"at `$.status`, expected an HTTP status such as 200, got {status!r}")
     headers = dict(recorded.wire["headers"]) if recorded is not None and recorded.wire["status"] == status else {}
     if recorded is not None and isinstance(recorded, Fields) and body == recorded.get("body"):
-        data = b"".join(unpack(recorded)[1:])
+        data = b"".join(unpack(recorded, request)[1:])
     else:
         data = (body if isinstance(body, str) else json.dumps(body)).encode()
     sort = headers.get("content-type", "text/plain") if isinstance(body, str) else "application/json"
@@ -94,7 +95,7 @@ def _call(call: Any, path: str, offered: list[str] | None) -> ToolCall:
 
 
 def _spoken(said: Said, recorded: Answer | None, request: Request, dialect: Dialect) -> list[Any]:
-    body = b"".join(unpack(recorded)[1:]).decode(errors="replace") if recorded is not None else ""
+    body = b"".join(unpack(recorded, request)[1:]).decode(errors="replace") if recorded is not None else ""
     documents = documents_of(body) if recorded is not None and recorded.wire["status"] < 300 else []
     before = dialect.read(documents)
     said.model = before.model or request.model(dialect) or "substitute"

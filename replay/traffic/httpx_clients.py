@@ -4,9 +4,11 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, contextmanager
 from typing import Any
 
+from replay.capture.ambient import unrecorded
 from replay.engine.hooks import patched
+from replay.traffic import mcp_client
 from replay.traffic.answers import Head
-from replay.traffic.exchanges import AsyncItems, Exchange, Items, exchange_for, is_captured
+from replay.traffic.exchanges import AsyncItems, Exchange, Items, is_captured
 from replay.traffic.outgoing import Request
 
 
@@ -54,15 +56,15 @@ def capturing(httpx: Any) -> Iterator[None]:
         def handle_request(transport: Any, request: Any) -> Any:
             if not is_captured():
                 return original(transport, request)
-            exchange = exchange_for(request.method, str(request.url), dict(request.headers.items()), request.read())
+            exchange = _exchange(request, request.read())
             extensions: dict[str, Any] = {}
 
             def send(wanted: Request) -> Items:
                 response = original(transport, to_send(request, exchange, wanted))
                 try:
                     extensions.update(response.extensions)
-                    yield _head(response)
-                    yield from response.iter_bytes()
+                    yield (head := _head(response))
+                    yield from response.iter_bytes() if head.was_encoded else filter(None, response.stream)
                 finally:
                     response.close()
 
@@ -75,8 +77,10 @@ def capturing(httpx: Any) -> Iterator[None]:
         async def handle_async_request(transport: Any, request: Any) -> Any:
             if not is_captured():
                 return await original(transport, request)
-            body = await request.aread()
-            exchange = exchange_for(request.method, str(request.url), dict(request.headers.items()), body)
+            if mcp_client.is_speaking():
+                with unrecorded():
+                    return await original(transport, request)
+            exchange = _exchange(request, await request.aread())
             extensions: dict[str, Any] = {}
 
             async def send(wanted: Request) -> AsyncItems:
@@ -100,6 +104,10 @@ def capturing(httpx: Any) -> Iterator[None]:
         patched(httpx.AsyncHTTPTransport, "handle_async_request", suspending),
     ):
         yield
+
+
+def _exchange(request: Any, body: bytes) -> Exchange:
+    return Exchange(Request(request.method, str(request.url), dict(request.headers.items()), body))
 
 
 def _head(response: Any) -> Head:

@@ -1,4 +1,4 @@
-"""The hook that captures HTTP clients. It costs little until the program imports one."""
+"""The hook that captures clients. It costs little until the program imports one."""
 
 import importlib
 from collections.abc import Iterator
@@ -8,7 +8,12 @@ from types import ModuleType
 from replay.traffic import gaps
 from replay.traffic.importing import when_imported
 
-CLIENTS = {"httpx": "httpx_clients", "httpx2": "httpx_clients", "requests": "requests_client"}
+CLIENTS = {
+    "httpx": "httpx_clients",
+    "httpx2": "httpx_clients",
+    "requests": "requests_client",
+    "mcp.client.session": "mcp_client",
+}
 
 
 @contextmanager

@@ -9,10 +9,11 @@ import hashlib
 import json
 import os
 import re
+import zlib
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
-from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from replay.traffic.credentials import is_credential, mask, masked
 from replay.traffic.dialects.dialect import Dialect, Json, parsed
@@ -23,12 +24,14 @@ MAX_TEXT = 2**20
 
 _UNRELATED_HEADER = re.compile(
     r"^(host|connection|te|expect|accept-encoding|transfer-encoding|content-(type|length|encoding|md5)|priority)$"
-    r"|^x-(stainless|b3|datadog|amz)-|^openai-(organization|project)$|^(http-referer|x-title|baggage|b3)$"
-    r"|user-agent|api-client|request-?id|correlation|trace|idempoten|nonce|signature|(^|-)date$|timestamp|retry"
-    r"|session|auth|key|token|secret|cookie|passw"
+    r"|^x-(stainless|b3|datadog)-|^x-amz-(content-sha256|checksum|sdk)|^openai-(organization|project)$"
+    r"|^(http-referer|x-title|baggage|b3)$|^(x-(ms-|amz-)?)?date$"
+    r"|user-agent|api-client|request-?id|correlation|trace|idempoten|nonce|signature|timestamp|retry"
+    r"|session|auth(?!ors?\b)|key(?!word)|token(?!s\b)|secret|cookie|passw"
 )
 _USUAL_ACCEPT = ("*/*", "application/json", "text/event-stream")
 _CONVERSATION = ("system", "instructions", "messages", "input")
+_PLAIN_MESSAGE = {"role", "content"}
 _ID_FIELDS = ("tool_call_id", "call_id", "tool_use_id")
 _WITH_OWN_ID = ("function", "function_call", "function_call_output", "message", "tool_use")
 _DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/]+|(?<=/models/)[^/:]+(?=:)")
@@ -40,21 +43,13 @@ class Request:
     def __init__(self, method: str, url: str, headers: dict[str, str], body: bytes) -> None:
         self.method, self.url, self.headers, self.body = method, url, headers, body
         self.parts = urlsplit(url)
-
-    @cached_property
-    def plain_body(self) -> bytes:
-        if self.headers.get("content-encoding") == "gzip":
-            with suppress(OSError, EOFError):
-                return gzip.decompress(self.body)
-        return self.body
-
-    @cached_property
-    def json(self) -> Any:
-        return parsed(self.plain_body) if self.plain_body[:64].lstrip().startswith((b"{", b"[")) else None
-
-    @property
-    def fields(self) -> Json:
-        return self.json if isinstance(self.json, dict) else {}
+        self.path = self.parts.path
+        self.plain_body = body
+        if headers.get("content-encoding") == "gzip":
+            with suppress(OSError, EOFError, zlib.error):
+                self.plain_body = gzip.decompress(body)
+        self.json = parsed(self.plain_body) if self.plain_body[:64].lstrip().startswith((b"{", b"[")) else None
+        self.fields: Json = self.json if isinstance(self.json, dict) else {}
 
     @property
     def credentials(self) -> list[str]:
@@ -97,7 +92,7 @@ def renumbered(items: Any, numbers: dict[str, str]) -> Any:
         return items
     result = []
     for item in items:
-        if isinstance(item, dict):
+        if isinstance(item, dict) and not (item.keys() == _PLAIN_MESSAGE and type(item["content"]) is str):
             item = dict(item)
             for field in (*_ID_FIELDS, "id") if item.get("type") in _WITH_OWN_ID else _ID_FIELDS:
                 if isinstance(given := item.get(field), str):
@@ -123,7 +118,7 @@ def _envelope(request: Request) -> Json:
         for name, value in request.headers.items()
         if not _is_unrelated(name) and not (name == "accept" and value in _USUAL_ACCEPT)
     }
-    return {"url": _address(request.parts)} | ({"header_digests": headers} if headers else {})
+    return {"url": _address(request.url, secrets.current())} | ({"header_digests": headers} if headers else {})
 
 
 @lru_cache(maxsize=256)
@@ -131,19 +126,18 @@ def _is_unrelated(header: str) -> bool:
     return _UNRELATED_HEADER.search(header) is not None
 
 
-def _address(parts: SplitResult) -> str:
+@lru_cache(maxsize=256)
+def _address(url: str, _version: object) -> str:
+    """`_version` is any object that is replaced when the environment changes."""
+    parts = urlsplit(url)
     origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
     if parts.port and parts.hostname in ("localhost", "127.0.0.1", "::1"):
-        origin = _variable_for(origin, parts.path, secrets.current()) or origin
+        origin = _variable_for(origin, parts.path) or origin
     return origin + parts.path + (f"?{_query(parts.query)}" if parts.query else "")
 
 
-@lru_cache(maxsize=256)
-def _variable_for(origin: str, path: str, _version: object) -> str | None:
-    """A local server gets another port each time it starts, so it goes by the variable that names it.
-
-    `_version` is any object that is replaced when the environment changes.
-    """
+def _variable_for(origin: str, path: str) -> str | None:
+    """A local server gets another port each time it starts, so it goes by the variable that names it."""
     names = [name for name in os.environ if name.endswith(("URL", "_BASE", "ENDPOINT", "_HOST"))]
     named = [name for name in names if f"{os.environ[name]}/".startswith(f"{origin}/")]
     named.sort(key=lambda name: (not (origin + path).startswith(os.environ[name]), -len(os.environ[name]), name))

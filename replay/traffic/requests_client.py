@@ -7,7 +7,7 @@ from typing import Any
 
 from replay.engine.hooks import patched
 from replay.traffic.answers import Head
-from replay.traffic.exchanges import Exchange, Items, exchange_for, is_captured
+from replay.traffic.exchanges import Exchange, Items, is_captured
 from replay.traffic.outgoing import Request
 
 _CHUNK = 2**16
@@ -25,7 +25,7 @@ def _sending(original: Any) -> Any:
             return original(adapter, request, *args, **options)
         body = _bytes_of(request.body)
         headers = {_text(name).lower(): _text(value) for name, value in request.headers.items()}
-        exchange = exchange_for(request.method, request.url, headers, body)
+        exchange = Exchange(Request(request.method, request.url, headers, body))
         real: list[Any] = []
 
         def really(wanted: Request) -> Items:

@@ -1,4 +1,4 @@
-"""Refuses a trial whose substitute would be lost because the server holds the conversation.
+"""Refuses a trial because of what the provider holds or does: the conversation, or tools that it runs itself.
 
 A request that continues from `previous_response_id` reads the same whatever that response was replaced
 with. It would be reused, or answered from the reply that the server remembers, and the swap would acquit
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from replay.traffic.dialects.dialect import Json, at
+from replay.traffic.foreign import Foreign
 
 if TYPE_CHECKING:
     from replay.engine.session import Session
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _replaced: "weakref.WeakKeyDictionary[Session, dict[str, int]]" = weakref.WeakKeyDictionary()
 """For each run: the responses that a substitute overrides, with the step of its target."""
 
+_HOSTED = 'offer it with allowed_tools={"read_only": True}, where the provider has that'
 _RESEND = "Have the program send the whole conversation with each request, and record again."
 
 
@@ -54,16 +56,28 @@ def refuse_stale(session: "Session", caller: "OpenStep | None", request: Json) -
 
 def refuse_live(session: "Session", step: "OpenStep | None", request: Json) -> None:
     """Stop a model call that would change something which a replay cannot put back."""
-    if session.playback is None or session.plan.fire:
+    if session.plan.fire:
         return
     if request.get("conversation"):
         raise session.stop("blocked", _CONVERSATION, step)
-    tools = request.get("tools")
-    if request.get("mcp_servers") or any(at(tool, "type") == "mcp" for tool in tools or ()):
-        session.warn(
-            "A live model call offered tools that the provider runs itself, on an MCP server. A replay cannot "
-            "stop those from firing."
-        )
+    for label in hosted_servers(request):
+        name, why = f"mcp:{label}", "A live model call offers that MCP server's tools, which the provider runs itself"
+        tool = Foreign("tool", lambda: None, name, declared_effect="irreversible", declaring=_HOSTED)
+        session.permit(tool, name, step, why)
+
+
+def hosted_servers(request: Json) -> list[str]:
+    """The MCP servers on which the provider may fire a tool while it answers this request."""
+    if "none" in (request.get("tool_choice"), at(request, "tool_choice.type")):
+        return []
+    items = request.get("input")
+    approved = isinstance(items, list) and any(at(item, "approve") for item in items)
+    return [at(server, "name") for server in request.get("mcp_servers") or ()] + [
+        at(tool, "server_label")
+        for tool in request.get("tools") or ()
+        if at(tool, "type") == "mcp" and not at(tool, "allowed_tools.read_only")
+        if approved or tool.get("require_approval") not in (None, "always")
+    ]
 
 
 _CONVERSATION = (

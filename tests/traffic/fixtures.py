@@ -11,9 +11,13 @@ from tests.traffic.scripted import Server
 class WarmPool(ProcessPool):
     """It outlives a command. Each run still has a process of its own."""
 
-    def __init__(self, modules):
+    def __init__(self):
         super().__init__(Budget({}))
-        self._to_preload, self._surveys_left = modules, 1000
+        self._surveys_left, self._asked = 1000, set()
+
+    def load(self, modules):
+        self._to_preload += tuple(name for name in modules if name not in self._asked)
+        self._asked.update(modules)
 
     def serving(self, runner):
         self._budget = runner.budget
@@ -50,7 +54,8 @@ def pools():
 @pytest.fixture
 def warm(pools, server, monkeypatch):
     def use(name, *modules):
-        pool = pools.setdefault(name, WarmPool(modules))
+        pool = pools.setdefault(name, WarmPool())
+        pool.load(modules)
         monkeypatch.setattr(Runner, "_open_pool", lambda runner, limits: pool.serving(runner))
 
     return use

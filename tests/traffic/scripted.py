@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import re
 import sys
 import threading
 import uuid
@@ -152,7 +153,8 @@ class Handler(BaseHTTPRequestHandler):
         _serving.token = uuid.uuid4().hex[:16] if server.random_ids else hashlib.sha256(data).hexdigest()[:16]
         reply = server.script(seen)
         if not isinstance(reply, Raw):
-            reply = Raw(body=APIS[self.path](reply, seen.body) if self.path in APIS else reply)
+            api = APIS.get(re.sub(r"^/openai(/deployments/[^/]+)?", "/v1", self.path.partition("?")[0]))
+            reply = Raw(body=api(reply, seen.body) if api else reply)
         self.send_response(reply.status)
         for name, value in reply.headers.items():
             self.send_header(name, value)

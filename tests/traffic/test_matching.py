@@ -33,6 +33,7 @@ def digest(body=None, url=URL, headers=None):
         {"body": conversation() | {"prompt_cache_key": "random", "user": "u"}},
         {"body": dict(reversed(conversation().items()))},
         {"headers": {"authorization": "Bearer other", "x-stainless-retry-count": "2", "traceparent": "00-1"}},
+        {"headers": dict.fromkeys(("api-key", "x-amz-date", "x-amz-security-token", "x-ms-date", "x-csrftoken"), "1")},
     ],
 )
 def test_what_differs_by_chance_still_matches(change):
@@ -48,6 +49,10 @@ def test_what_differs_by_chance_still_matches(change):
         {"body": conversation() | {"temperature": 0}},
         {"body": conversation() | {"url": "a field that shares a name with ours"}},
         {"headers": {"anthropic-beta": "long-context"}},
+        *(
+            {"headers": {name: "1"}}
+            for name in ("x-amz-target", "x-author", "x-keywords", "x-max-tokens", "x-as-of-date")
+        ),
         {"url": URL.replace("models", "other")},
         {"url": f"{URL}?api-version=2"},
     ],

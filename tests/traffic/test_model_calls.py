@@ -1,3 +1,4 @@
+import contextlib
 import os
 import threading
 
@@ -209,7 +210,13 @@ def test_a_stronger_model_is_sampled_afresh_in_each_trial(project, server):
 
 
 @pytest.mark.parametrize(
-    "failure", [Raw(503, "down"), Raw(200, {"error": {"code": 429, "message": "Rate limit exceeded"}})]
+    "failure",
+    [
+        Raw(503, "down"),
+        Raw(200, {"error": {"code": 429, "message": "Rate limit exceeded"}}),
+        Raw(400, {"error": {"message": "Your credit balance is too low to access the API."}}),
+        Raw(404, {"error": {"code": "DeploymentNotFound"}}),
+    ],
 )
 def test_an_outage_that_the_program_swallows_voids_the_trial(project, server, failure):
     project.record(PIPELINE, expected="never")
@@ -326,3 +333,132 @@ def test_requests_streams_a_model_reply_line_by_line(project, server):
     """)
     assert ([step.output for step in run.steps], run.output[-1]) == (["hello"], "data: [DONE]")
     assert '"content": "other"' in output_with(1, "other")[0]
+
+
+def test_a_request_that_the_model_refuses_for_its_content_is_no_outage(project, server):
+    project.record(PIPELINE.replace("check=check", "check=check, deterministic=True"), expected="never")
+    server.script = lambda seen: Raw(400, {"error": {"message": "Too long."}}) if seen.last == "other" else "hello"
+    assert replay.swap(1, "planner", "other").pairs == 1
+
+
+def test_a_reply_that_breaks_off_is_an_outage(project, server):
+    project.record("""
+        import requests
+        @replay.agent
+        def planner(question):
+            return "old"
+
+        @replay.system(check=check)
+        def solve(question):
+            try:
+                return requests.get(f"{os.environ['SERVER_URL']}/{planner(question)}").text
+            except requests.RequestException:
+                return "gave up"
+    """)
+    server.script = lambda seen: Raw(200, ["one", "two"])
+
+    def hang_up(number):
+        raise ConnectionError
+
+    server.after_event = hang_up
+    result = replay.swap(1, "planner", "new")
+    assert (result.verdict, result.pairs, "outage" in result.reason) == ("inconclusive", 0, True)
+
+
+def test_another_runs_embeddings_are_the_substitute(project, server):
+    code = (
+        BARE
+        + """
+@replay.system(check=check, deterministic=True)
+def solve(question):
+    return post("/embeddings", input=question)["data"][0]["embedding"]
+"""
+    )
+    for vector in ([1.0], [2.0]):
+        server.script = lambda seen, vector=vector: {"data": [{"index": 0, "embedding": vector}]}
+        project.record(code, expected=[2.0])
+    assert replay.swap(1, step=1, with_run=2).verdict == "fixes"
+
+
+@pytest.mark.parametrize(
+    ("options", "fires"),
+    [
+        ({"require_approval": "never"}, True),
+        ({"require_approval": "never", "allowed_tools": {"read_only": True}}, False),
+        ({}, False),
+    ],
+)
+def test_a_provider_is_not_offered_an_mcp_servers_tools_unasked(project, server, options, fires):
+    project.record(
+        BARE
+        + f"""
+@replay.agent(off="none")
+def planner(question):
+    return "old"
+
+@replay.system(check=check, deterministic=True)
+def solve(question):
+    tool = {{"type": "mcp", "server_label": "shop"}} | {options}
+    return post("/responses", input=planner(question), tools=[tool])["status"]
+"""
+    )
+    server.take()
+    assert ("mcp:shop is irreversible" in replay.swap(1, "planner", "new").reason) == fires
+    assert bool(server.take()) != fires
+    if fires:
+        with contextlib.suppress(replay.ReplayError):
+            replay.ablate("team:solve", [{"input": "other", "expected": ""}] * 2, repeats=1)
+        assert server.take() == []
+        replay.swap(1, "planner", "new", allow=["mcp:shop"])
+        assert server.take()[0].body["input"] == "new"
+
+
+AZURE = """
+import httpx2, openai
+
+def token():
+    form = {"grant_type": "client_credentials", "client_secret": "entra-secret-0123456789"}
+    return httpx2.post(os.environ["SERVER_URL"] + "/tenant/oauth2/v2.0/token", data=form).json()["access_token"]
+
+where = {"azure_endpoint": os.environ["SERVER_URL"], "api_version": "2025-04-01-preview"}
+keyed = openai.AzureOpenAI(**where, api_key="azure-key-0123456789")
+signed = openai.AzureOpenAI(**where, azure_deployment="pinned", azure_ad_token_provider=token)
+
+@replay.agent
+def planner(question):
+    chunks = signed.chat.completions.create(model="small", messages=[dict(role="user", content="plan")], stream=True)
+    return "".join(chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices)
+
+@replay.system(check=check, deterministic=True)
+def solve(question):
+    keyed.embeddings.create(model="vectors", input=question)
+    keyed.responses.create(model="small", input=question)
+    reply = signed.chat.completions.create(model="small", messages=[dict(role="user", content=planner(question))])
+    return reply.choices[0].message.content
+"""
+
+
+def test_azures_deployments_keys_and_tokens(project, server, warm):
+    def azure(seen):
+        if seen.path.endswith("/token"):
+            return {"access_token": "entra-token-0123456789"}
+        if not {"azure-key-0123456789", "Bearer entra-token-0123456789"} & set(seen.headers.values()):
+            return Raw(401, {})
+        if "/embeddings" in seen.path:
+            return {"data": [{"index": 0, "embedding": [1.0]}], "usage": {"prompt_tokens": 3}}
+        return seen.path.split("/")[3] if seen.last == "plan" else seen.last
+
+    warm("clients", "openai", "anthropic")
+    server.script = azure
+    run = project.record(AZURE, expected="strong")
+    assert (run.output, project.recorded.warnings) == ("pinned", [])
+    assert [(s.name, s.model) for s in run.steps if s.kind != "agent"] == [
+        ("openai.embeddings", "vectors"),
+        ("openai.responses", "small"),
+        *[("openai.chat", "small")] * 2,
+    ]
+    assert "0123456789" not in stored(project)
+    server.take()
+    assert replay.verify(1).reproduced and server.seen == []
+    result = replay.swap(1, "planner", with_model="strong", max_pairs=1)
+    assert (result.substitute_passes, result.control_passes) == (1, 0), result.reason

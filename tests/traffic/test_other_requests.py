@@ -234,3 +234,23 @@ assert before == (sys.meta_path, dict(vars(socket.socket)))
 def test_instrument_refuses_what_is_of_no_framework():
     with pytest.raises(replay.InputError, match="graph, agent or team of langgraph"):
         replay.instrument(socket.socket)
+
+
+def test_a_value_that_is_only_named_like_a_key_comes_back_in_its_echo(project, server):
+    server.script = lambda seen: {"asked": seen.path}
+    run = project.record(program('def solve(q): return len(http.get(URL + "/?key=customer-0123456789").text)'))
+    assert "0123456789" not in stored(project)
+    assert replay.verify(run.id).reproduced
+
+
+def test_prompts_and_flags_that_a_tracing_client_fetches_are_steps(project, server):
+    run = project.record(
+        program("""
+def solve(question):
+    prompt = http.get(URL + "/commits/plan/latest", headers={"User-Agent": "langsmith-py/0.18"})
+    http.post(URL + "/runs/multipart", headers={"User-Agent": "langsmith-py/0.18"})
+    return prompt.text, http.post(URL + "/flags/?v=2", headers={"User-Agent": "posthog-python/7"}).text
+""")
+    )
+    assert [step.effect for step in run.steps] == ["read", "read"]
+    assert replay.verify(1).reproduced and len(server.seen) == 3
