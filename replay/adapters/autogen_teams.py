@@ -53,10 +53,10 @@ def _intercepting(steps: Steps, original: Any) -> Any:
         if name not in ("on_messages", "on_messages_stream") or not is_recording():
             return found
         step = open_step()
-        if (step is not None and (step.definition.kind, step.call.name) == ("agent", agent.name)) or is_decorated(
-            found
-        ):
-            return found  # One of its two methods calls the other.
+        # One of its two methods calls the other.
+        in_own_turn = step is not None and (step.definition.kind, step.call.name) == ("agent", agent.name)
+        if in_own_turn or is_decorated(found):
+            return found
         return partial(_reply if name == "on_messages" else _events, steps, agent, found)
 
     return attribute

@@ -135,11 +135,17 @@ class _Visit:
         viewer = Viewer(simplified)
         shown = viewer.view(self._state)
         options: dict[str, Any] = {"accept": self._accept, "source": function, "view": lambda _: {"state": shown}}
-        if self._steps.is_named_as_tool(name) and function is not None:
+        if self._is_tool(name, function):
             return self._steps.tool(name, body, {}, {"state": self._state}, **options)
         options |= {"watched": ("state",), "role": self._branch and "router"}
         rerun = function is None or not viewer.complete or self._has_other_inputs(function)
         return self._steps.agent(name, body, {"state": self._state}, rerun=rerun, **options)
+
+    def _is_tool(self, name: str, function: Callable[..., Any] | None) -> bool:
+        """A node may bear the name of the tool that it runs, and then the effect is that tool's."""
+        if isinstance(self._runnable, BaseTool) or hasattr(self._runnable, "tools_by_name"):
+            return False
+        return self._steps.is_said_to_write(name) or (function is not None and self._steps.is_named_as_tool(name))
 
     def _has_other_inputs(self, function: Callable[..., Any]) -> bool:
         """Whether it may read or write more than its state: a store, a resumed interrupt, a custom stream."""

@@ -22,6 +22,7 @@ from openai.types.responses import ResponseOutputItem, ResponseStreamEvent
 
 from replay.adapters.steps import Span, Steps, is_recording, is_target, open_step, reads_the_same
 from replay.capture import context
+from replay.capture.definitions import signature_of
 from replay.engine.hooks import patched
 from replay.traffic.dialects import openai_responses
 from replay.traffic.dialects.dialect import Said, ToolCall, parsed
@@ -269,7 +270,7 @@ def _invoking(steps: Steps, original: Any) -> Any:
             return ErrorText(result.output) if result.is_sdk_generated_error else result.output
 
         named = parsed(arguments or "{}")
-        shared = {"context": context.context} if _takes_context(function) else {}
+        shared = {"context": context.context} if _takes_context(function_tool, function) else {}
         named = named if isinstance(named, dict) else {"input": arguments}
         output = await steps.tool(function_tool.name, body, named, shared, source=function)
         failed = isinstance(output, ErrorText)
@@ -278,9 +279,10 @@ def _invoking(steps: Steps, original: Any) -> Any:
     return invoke
 
 
-def _takes_context(function: Any) -> bool:
-    annotations = getattr(function, "__annotations__", None)
-    return not annotations or any("Context" in str(each) for each in annotations.values())
+def _takes_context(tool: Any, function: Any) -> bool:
+    """The context is the one parameter that the model is not asked for."""
+    asked = tool.params_json_schema.get("properties", {})
+    return function is None or any(name not in asked for name in signature_of(function).parameters)
 
 
 def _noting_outages(original: Any) -> Any:

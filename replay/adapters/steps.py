@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
-from replay.adapters.instrumenting import Declarations, Effect
+from replay.adapters.instrumenting import Declarations
 from replay.adapters.views import view
 from replay.capture.context import Frame, current
 from replay.capture.wrappers import wrap
@@ -25,14 +25,18 @@ class Steps:
     def __init__(self, declarations: Declarations) -> None:
         self._declared = declarations
 
-    def effect_of(self, name: str) -> Effect | None:
-        """As declared. A name goes before a pattern, and a longer pattern before a shorter."""
+    def _pattern_for(self, name: str) -> str:
+        """A name goes before a pattern, and a longer pattern before a shorter."""
         effects = self._declared.effects
-        patterns = [name] if name in effects else [pattern for pattern in effects if fnmatchcase(name, pattern)]
-        return effects[max(patterns, key=len)] if patterns else None
+        return name if name in effects else max((p for p in effects if fnmatchcase(name, p)), key=len, default="*")
 
     def is_named_as_tool(self, name: str) -> bool:
         return name in self._declared.effects
+
+    def is_said_to_write(self, name: str) -> bool:
+        """By its name or a pattern. A lone `*` is meant for tools only."""
+        pattern = self._pattern_for(name)
+        return pattern != "*" and self._declared.effects[pattern] != "read"
 
     def agent(self, name: str, body: Callable[[], Any], brief: dict[str, Any], **options: Any) -> Any:
         """Call `body` as an agent. An oracle gets the values of `brief` by position.
@@ -69,7 +73,7 @@ class Steps:
             "tool",
             _taking(body, None),
             name,
-            declared_effect=self.effect_of(name) or "irreversible",
+            declared_effect=self._declared.effects.get(self._pattern_for(name), "irreversible"),
             ignore=self._declared.ignore,
             view=with_shared,
             watched=tuple(shared),

@@ -142,7 +142,7 @@ class Exchange:
     def _begin(self, fetch: Callable[..., Any], pretend: Callable[[bytes], Any]) -> Any:
         frame, request, session = self._frame, self.request, self._frame.session
         if effects.is_upload(request) or effects.is_sign_in(request):
-            reply = effects.pretended_reply(request, session and session.plan)
+            reply = effects.pretended_reply(request, session.plan if session else None)
             return fetch(None) if reply is None else pretend(reply)
         if session is not None and self._dialect is not None and not frame.hidden:
             server_state.refuse_stale(session, frame.step, request.fields)

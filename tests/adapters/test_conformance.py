@@ -286,6 +286,13 @@ def test_tokens_that_a_substitute_cannot_replace_acquit_nobody(framework, projec
     assert project.notes() == []
 
 
+@only("langgraph")
+def test_a_node_that_is_declared_irreversible_never_runs_again(framework, project, server):
+    replay.record("team:with_mail", TASK)
+    assert project.notes() == ["lookup 2001", "lookup 2002"]
+    assert [step.kind for step in replay.show(1).steps] == ["tool", "tool"]
+
+
 @only("openai_agents")
 def test_a_replay_runs_no_shell_tool(framework, project, server):
     def shell(seen: Seen):

@@ -8,7 +8,7 @@ from autogen_agentchat.tools import AgentTool
 from autogen_core.tools import BaseStreamTool
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 from pydantic import BaseModel
-from shop import Plan, sales, system
+from shop import MCP_COMMAND, MCP_URL, Plan, sales, system
 
 import replay
 
@@ -72,6 +72,17 @@ async def routed(question):
 async def nested(question):
     tools = [AgentTool(agent("researcher"), return_value_as_last_message=True)]
     return await last(agent("manager", tools=tools, max_tool_iterations=2), question)
+
+
+@system
+async def with_mcp(question):
+    from autogen_ext.tools.mcp import McpWorkbench, StdioServerParams, StreamableHttpServerParams
+
+    where = StreamableHttpServerParams(url=MCP_URL) if MCP_URL else StdioServerParams(**MCP_COMMAND)
+    async with McpWorkbench(where) as shop:
+        options = {"system_message": "You are the researcher.", "max_tool_iterations": 2}
+        members = [agent("planner"), AssistantAgent("researcher", client, workbench=shop, **options), agent("writer")]
+        return await last(RoundRobinGroupChat(members, max_turns=3), question)
 
 
 # What only AutoGen has.

@@ -3,6 +3,7 @@ import operator
 from typing import Annotated, TypedDict
 
 from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -10,7 +11,7 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
 from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel
-from shop import Desk, Plan, sales, system
+from shop import MCP_COMMAND, MCP_URL, Desk, Plan, sales, system
 
 import replay
 
@@ -125,6 +126,18 @@ def nested(question):
     return team.add_edge("tools", "manager").compile().invoke(asked(question))["messages"][-1].content
 
 
+@system
+async def with_mcp(question):
+    from langchain_mcp_adapters.client import MultiServerMCPClient
+
+    where = {"transport": "streamable_http", "url": MCP_URL} if MCP_URL else {"transport": "stdio"} | MCP_COMMAND
+    tools = await MultiServerMCPClient({"shop": where}).get_tools()
+    inner = chain(("think", node("researcher", model.bind_tools(tools)))).add_node("tools", ToolNode(tools))
+    inner.add_conditional_edges("think", tools_condition).add_edge("tools", "think")
+    team = chain(("planner", node("planner")), ("researcher", inner.compile()), ("writer", node("writer")))
+    return (await team.compile().ainvoke(asked(question)))["messages"][-1].content
+
+
 # What only LangGraph has.
 
 
@@ -201,3 +214,12 @@ def tokens_only(question):
     )
     team = chain(("mail", mail), ("writer", writer), state=Draft).compile()
     return "".join(chunk.content for chunk, _ in team.stream({"text": question}, stream_mode="messages"))
+
+
+@system
+def with_mail(question):
+    """Nodes with side effects of their own: one is a chain, and one is named by a pattern."""
+    replay.instrument(StateGraph, effects={"archive": "irreversible", "send_*": "irreversible"})
+    archive = RunnableLambda(lambda state: sales(2001) and {})
+    team = chain(("archive", archive), ("send_mail", lambda state, config: sales(2002) and {}))
+    return team.compile().invoke(asked(question))["messages"][-1].content

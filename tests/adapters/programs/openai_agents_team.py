@@ -1,15 +1,18 @@
 import asyncio
 
 from agents import Agent, RunContextWrapper, Runner, ShellTool, function_tool
-from shop import Desk, Plan, sales, system
+from shop import MCP_COMMAND, MCP_URL, Desk, Plan, sales, system
 
 import replay
 
 replay.instrument(Agent, effects={"lookup": "read"})
 
 
+Ctx = RunContextWrapper[Desk]
+
+
 @function_tool
-def lookup(ctx: RunContextWrapper[Desk], year: int) -> str:
+def lookup(ctx: "Ctx", year: int) -> str:
     """Sales in a year."""
     if ctx.context:
         ctx.context.years.append(year)
@@ -73,6 +76,14 @@ async def routed(question):
 @system
 async def nested(question):
     return await in_turn([agent("manager", tools=[researcher.as_tool("ask_researcher", "Ask.")])], question)
+
+
+@system
+async def with_mcp(question):
+    from agents.mcp import MCPServerStdio, MCPServerStreamableHttp
+
+    async with MCPServerStreamableHttp({"url": MCP_URL}) if MCP_URL else MCPServerStdio(MCP_COMMAND) as shop:
+        return await in_turn([agent("planner"), agent("researcher", mcp_servers=[shop]), agent("writer")], question)
 
 
 # What only the Agents SDK has.

@@ -1,7 +1,7 @@
 import asyncio
 
 from pydantic_ai import Agent, RunContext
-from shop import Desk, Plan, sales, system
+from shop import MCP_COMMAND, MCP_URL, Desk, Plan, sales, system
 
 import replay
 
@@ -81,6 +81,16 @@ def nested(question):
 
     replay.instrument(Agent, effects={"ask_researcher": "read"})
     return agent("manager", tools=[ask_researcher]).run_sync(question).output
+
+
+@system
+def with_mcp(question):
+    from fastmcp.client.transports import StdioTransport
+    from pydantic_ai.mcp import MCPToolset
+
+    shop = MCPToolset(MCP_URL or StdioTransport(**MCP_COMMAND, keep_alive=False))
+    found = agent("researcher", toolsets=[shop]).run_sync(agent("planner").run_sync(question).output)
+    return agent("writer").run_sync(found.output).output
 
 
 # What only pydantic-ai has.

@@ -1,5 +1,7 @@
 """What the four teams share."""
 
+import os
+import sys
 from dataclasses import dataclass, field
 
 import pydantic
@@ -7,6 +9,9 @@ import pydantic
 import replay
 
 system = replay.system(check=lambda task, output: output == task.expected, deterministic=True)
+
+MCP_COMMAND = {"command": sys.executable, "args": ["-S", "mcp_server.py"]}
+MCP_URL = None if os.path.exists("mcp_server.py") else os.environ["SERVER_URL"] + "/mcp"
 
 
 class Plan(pydantic.BaseModel):
