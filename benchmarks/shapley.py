@@ -7,8 +7,10 @@ command does, for the runs that measure each Δ. shapiq's estimators are include
 """
 
 import itertools
+import math
 import sys
 import warnings
+from collections import defaultdict
 
 import numpy as np
 
@@ -44,6 +46,17 @@ def ours(rates, runs, dice):
     members = draw(MODULES, pairs, dice) | (np.arange(pairs) // TASKS % (MODULES + 1) == 0)[:, None]
     subset, complement = (1.0 * (dice.random(pairs) < rates[each @ BITS, tasks]) for each in (members, ~members))
     return fit(Sample(members, subset - complement, tasks))
+
+
+def least_error(rates, runs):
+    """The Cramér-Rao bound for an estimator that is unbiased whatever the game.
+
+    The values are a weighted sum of the pass rates. Its variance is least when each subset and task gets runs in
+    proportion to its weight times its standard deviation, and is then the square of their sum, over the runs.
+    """
+    squares = [sum(1 / part for part in (size, MODULES - size) if part) for size in range(MODULES + 1)]
+    weights = np.sqrt(squares) / [math.comb(MODULES, size) for size in range(MODULES + 1)]
+    return (weights[ON.sum(axis=1)] @ np.sqrt(rates * (1 - rates)).mean(axis=1)) ** 2 / (runs * MODULES)
 
 
 def on_the_suite(rates, subset, dice):
@@ -82,41 +95,50 @@ def shapiq_estimators():
         return estimate
 
     return {
-        "shapiq KernelSHAP": estimator(shapiq.KernelSHAP),
-        "shapiq KernelSHAP, paired": estimator(shapiq.KernelSHAP, pairing_trick=True),
-        "shapiq UnbiasedKernelSHAP": estimator(shapiq.UnbiasedKernelSHAP),
-        "shapiq SVARM": estimator(shapiq.SVARM),
+        "KernelSHAP": estimator(shapiq.KernelSHAP),
+        "KernelSHAP, paired": estimator(shapiq.KernelSHAP, pairing_trick=True),
+        "UnbiasedKernelSHAP": estimator(shapiq.UnbiasedKernelSHAP),
+        "SVARM": estimator(shapiq.SVARM),
     }
 
 
-def measure(game, games, others):
-    dice = np.random.default_rng(1)
-    errors, covered = {name: np.zeros(len(BUDGETS)) for name in ("ours", *others)}, np.zeros(len(BUDGETS))
+def measure(title, game, games, others):
+    """Prints a row for each budget, and gives the lowest ratio."""
+    dice, figures = np.random.default_rng(1), {runs: defaultdict(list) for runs in BUDGETS}
     for _ in range(games):
         rates = game(dice)
         truth = exact(rates.mean(axis=1))
-        for at, runs in enumerate(BUDGETS):
+        for runs, seen in figures.items():
             fitted = ours(rates, runs, dice)
-            covered[at] += np.mean(abs(fitted.values - truth) <= fitted.suite_half_widths) / games
-            found = {"ours": fitted.values} | {name: each(rates, runs, dice) for name, each in others.items()}
-            for name, values in found.items():
-                errors[name][at] += np.mean((values - truth) ** 2) * 1e6 / games
-    ratios = errors["cached permutation sampling"] / errors["ours"]
-    print(
-        f"\n{game.__name__.replace('_', ' ')}, {games} games\n\n| Mean squared error × 10⁶ |",
-        " | ".join(f"{runs:,} runs" for runs in BUDGETS),
-        "|",
-    )
-    print("|---" * (len(BUDGETS) + 1) + "|")
-    rows = [(name, row, ".0f") for name, row in errors.items()]
-    for name, row, form in [*rows, ("permutation ÷ ours", ratios, ".1f"), ("our intervals cover", covered, ".1%")]:
-        print(f"| {name} |", " | ".join(format(value, form) for value in row), "|")
-    return ratios.min()
+            found = {"ours": fitted.values, "permutations": cached_permutations(rates, runs, dice)}
+            for name, values in (found | {name: each(rates, runs, dice) for name, each in others.items()}).items():
+                seen[name].append((values - truth) ** 2)
+            seen["least"].append(least_error(rates, runs))
+            seen["covered"].append(abs(fitted.values - truth) <= fitted.suite_half_widths)
+    ratios = []
+    for runs, seen in figures.items():
+        error = {name: np.mean(values) * 1e6 for name, values in seen.items()}
+        best = min(others, key=error.get, default=None)
+        ratios.append(error["permutations"] / error["ours"])
+        cells = [
+            title * (runs == BUDGETS[0]),
+            f"{runs:,}",
+            *(f"{error[name]:,.0f}" for name in ("ours", "least", "permutations")),
+            f"{error[best]:,.0f} ({best})" if best else "",
+            f"{ratios[-1]:.1f}",
+            f"{np.mean(seen['covered']):.1%}",
+        ]
+        print("|", " | ".join(cells), "|", flush=True)
+    return min(ratios)
 
 
 def main(games=50):
-    others = {"cached permutation sampling": cached_permutations} | shapiq_estimators()
-    return min(measure(game, games, others) for game in (weak_pairs, strong_pairs)) >= LEAST_RATIO
+    others = shapiq_estimators()
+    print(f"Mean squared error × 10⁶, over {games} games of each kind\n")
+    print("| Game | Runs | Ours | Least possible | Cached permutations | shapiq | Permutations ÷ ours | Ours cover |")
+    print("|---" * 8 + "|")
+    kinds = {"Strong interactions": strong_pairs, "Weak interactions": weak_pairs}
+    return min([measure(title, game, games, others) for title, game in kinds.items()]) >= LEAST_RATIO
 
 
 if __name__ == "__main__":

@@ -202,6 +202,17 @@ def test_errors_and_time_outs_count_as_failures_and_are_shown(project):
     }
 
 
+def test_a_program_that_never_finishes_is_not_run_on_the_whole_suite(project):
+    project.team("""
+        @replay.system(check=check)
+        def solve(question):
+            return os.environ["NO_SUCH_KEY"] and replay.enabled("review")
+    """)
+    with pytest.raises(replay.ReplayError, match=r"No run finished.*NO_SUCH_KEY"):
+        ablate(50, jobs=2)
+    assert len(stored_runs(project)) == 10
+
+
 def test_an_outage_is_void_and_tried_again_and_one_that_lasts_gives_no_answer_until_continued(project, monkeypatch):
     monkeypatch.setattr("replay.structure.running.grid.RETRY_PAUSES", (0, 0))
     project.team(REVIEWED)
@@ -250,6 +261,26 @@ def test_versions_of_the_code_are_not_pooled(project):
     assert "edited while the experiment ran" in ablate(2, progress=edit).answer
     with pytest.raises(replay.InputError, match="no ablate to continue"):
         ablate(2, continue_=True)
+
+
+def test_sharing_ends_when_a_call_runs_live_on_an_object_that_shared_calls_skipped(project):
+    project.team("""
+        class Chat:
+            @replay.model(stateful=True)
+            def say(self, text):
+                return "good"
+
+        @replay.agent(off=None)
+        def idler(): ...
+
+        @replay.system(check=check)
+        def solve(question):
+            chat = Chat()
+            chat.say("hello"), idler()
+            return chat.say("bye")
+    """)
+    result = ablate(1)
+    assert (result.calls_saved, "stateful object" in result.warnings[-1]) == (0, True)
 
 
 def test_a_false_claim_of_determinism_gives_no_exact_verdict(project):

@@ -75,7 +75,8 @@ def test_each_rung_is_compared_with_the_one_before_and_the_result_gates_ci(ladde
     assert "typos went from 2 to 3" in failing
 
     ladder.edit('count("!")', 'count("?")')
-    assert "another version of the check" in ladder.cli(*COMPARE, "--baseline", "baseline.json", status=2).stderr
+    with pytest.raises(replay.InputError, match="another version of the check"):
+        replay.compare("team:solve", "tasks.csv", "ladder.toml", baseline="baseline.json")
     listed = ladder.json("experiments")["experiments"]
     assert [each["kind"] for each in listed] == ["compare"] * 4
     assert len({each["code_version"] for each in listed}) == 2

@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
-from benchmarks import intervals
+from benchmarks import intervals, shapley
 from replay.stats.differences import for_new_tasks, for_this_suite, unit_values
 from replay.stats.power import Noise, detectable, given_effect, noise_of, units_needed
 from replay.stats.proportions import flakiness, pass_hat_k
 from replay.stats.shapley import Sample, draw, exact, fit
 from replay.stats.student import t_quantile
 from replay.structure.preparing.splits import assign
+from replay.structure.scoring.inference import Inference
 from replay_cli.plots import interval_plots
 
 
@@ -97,6 +98,20 @@ def test_families_of_unequal_size_keep_the_mean_over_tasks():
 @pytest.mark.parametrize("world", [intervals.dense, intervals.sparse, intervals.clustered, intervals.useless])
 def test_intervals_cover_the_truth(world):
     assert intervals.simulate(world, 40, 1, 600)[0] >= 0.93
+
+
+def test_a_steady_difference_within_the_slack_of_its_measure_gets_no_verdict():
+    steady = np.full((200, 1), 0.005)
+    timings = [Inference(scale=0.01, slack=slack) for slack in (0, 0.01)]
+    assert [each.verdict(each.difference(steady)) for each in timings] == ["helps", "inconclusive"]
+
+
+def test_the_error_of_sampled_values_is_near_the_least_that_an_unbiased_estimator_can_have():
+    dice = np.random.default_rng(0)
+    rates = shapley.weak_pairs(dice)
+    truth = exact(rates.mean(axis=1))
+    error = np.mean([(shapley.ours(rates, 5000, dice).values - truth) ** 2 for _ in range(100)])
+    assert 0.9 < error / shapley.least_error(rates, 5000) < 1.3
 
 
 def test_forty_tasks_find_28_15_and_13_points_at_1_5_and_10_repeats():

@@ -63,8 +63,9 @@ def _modules(result: AblationResult) -> None:
     }
     for name, field in (("calls", "model_calls"), ("tokens", "tokens"), ("cost", "money"), ("seconds", "seconds")):
         values = [getattr(each.upkeep, field) for each in effects]
+        values = [round(value, 2) for value in values] if field == "seconds" else values
         if any(values):
-            columns[name] = [suites.change(round(v, 3) if field == "seconds" else v, name) for v in values]
+            columns[name] = [suites.change(value, name) for value in values]
     screen.table(list(columns), zip(*columns.values(), strict=True), right=[1, 2, *range(6, len(columns))])
     screen.say(screen.paint("After the verdict: what having the module adds to each run.", "dim"))
 

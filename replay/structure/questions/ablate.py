@@ -163,6 +163,8 @@ def _foreseen_floor(study: Study, metric: str) -> tuple[float | None, str]:
     size = f"{count(tasks, 'task')}{f' in {units} families' * (units < tasks)} and {count(study.repeats, 'repeat')}"
     if metric == "passed" and floor >= 1:
         return tidy(floor), f"Noise floor: over 100 points, for {size}. Expect no verdict from so few."
+    if metric != "passed" and recorded is None:
+        return None, f"Noise floor: up to {floor:.0%} of the range of {metric}, for {size}, {basis}."
     about = amount(floor, metric)
     return tidy(floor), f"Noise floor: about {about}, for {size}, {basis}. A smaller Δ will be inconclusive."
 

@@ -120,10 +120,12 @@ def _matrix(
     columns = {metric: _column(design, *found.measured(value, metric in lower)) for metric, value in values.items()}
     for metric, value in costs.items():
         tables, inference = found.measured(value, lower_is_better=True)
-        # A cost under 1 is no share, and time is never exact.
-        scale = float(np.nanmax(list(tables.values())) - np.nanmin(list(tables.values())))
-        exact = inference.deterministic and value is not _seconds
-        columns[metric] = _column(design, tables, replace(inference, scale=scale, is_share=False, deterministic=exact))
+        spread = float(np.nanmax(list(tables.values())) - np.nanmin(list(tables.values())))
+        inference = replace(inference, scale=spread, is_share=False)  # A cost under 1 is no share.
+        if value is _seconds:
+            slack = max(fmean(seen.time_slack for seen in found.of(each)) for each in design)
+            inference = replace(inference, deterministic=False, slack=slack)
+        columns[metric] = _column(design, tables, inference)
     k = (k or study.repeats) if study.repeats > 1 else None
     rungs = []
     for at, (rung, configuration) in enumerate(zip(ladder.rungs, design, strict=True)):

@@ -22,6 +22,8 @@ RETRY_PAUSES = (0.5, 2.0)
 """Seconds before each further attempt at a run that met an outage."""
 MOST_LOST = 0.1
 """The share of tasks that outages may take from an experiment which still gives verdicts."""
+HOPELESS = 10
+"""If no configuration finishes on this many places, the program is taken to be broken."""
 RETRY_RULE = (
     f"A run that meets an outage is void and is tried {len(RETRY_PAUSES)} more times. After that its task is left "
     f"out of every configuration, and if over {MOST_LOST:.0%} of the tasks are, there is no verdict."
@@ -99,6 +101,8 @@ class Grid:
 
     def _schedule(self, waves: list[Parents], places: Sequence[Place]) -> Iterator[list[Trial]]:
         for start in range(0, len(places), self.runner.jobs):
+            if start >= HOPELESS and self.cells and all(seen.ending != "finished" for seen in self.cells.values()):
+                self.stopped = "No run finished."
             for wave in waves:
                 trials = [
                     Trial(place, child, parent)

@@ -39,6 +39,11 @@ class Observation(Struct, frozen=True, kw_only=True):
     def counts(self) -> bool:
         return self.ending in ("finished", "error", "timeout", "crash")
 
+    @property
+    def time_slack(self) -> float:
+        """Seconds by which its time may be off. That of reused steps is added back, but reusing takes a little too."""
+        return 0.01 + 0.001 * self.reused if self.reused else 0.0
+
 
 def observe(run: Run, steps: Sequence[Step], prices: Prices) -> Observation:
     if run.end is None:

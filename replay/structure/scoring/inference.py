@@ -59,6 +59,8 @@ class Inference(Struct, frozen=True, kw_only=True):
     lower_is_better: bool = False
     lost: float = 0.0
     """The share of tasks that outages took."""
+    slack: float = 0.0
+    """How far a difference may be off for a reason other than chance."""
     complete: bool = True
     """An incomplete experiment has figures but no verdicts."""
 
@@ -73,7 +75,7 @@ class Inference(Struct, frozen=True, kw_only=True):
 
     def widened(self, low: float, high: float) -> Interval:
         """To allow for any outcome of the lost tasks: a configuration may have caused its own outages."""
-        kept, doubt = 1 - self.lost, self.lost * self.scale
+        kept, doubt = 1 - self.lost, self.lost * self.scale + self.slack
         return tidy(low * kept - doubt), tidy(high * kept + doubt)
 
     def level(self, table: Table) -> Estimate:
