@@ -198,6 +198,23 @@ def test_a_check_of_structured_outputs_is_tried_on_recorded_ones(project):
     assert replay.check("team:solve", tasks).verdict == "tells_apart"
 
 
+def test_a_check_of_what_a_run_did_is_not_blamed_for_failing_a_good_output_with_no_run(project):
+    project.team("""
+        orders = replay.Memory([])
+
+        @replay.tool(effect="write", uses=orders)
+        def order(item):
+            orders.value.append(item)
+
+        @replay.system(check=lambda task, output: orders.value == [task.input])
+        def solve(question):
+            order(question)
+            return "Done"
+    """)
+    result = replay.check("team:solve", [{"input": "tea"}], examples=[{"task": 1, "output": "Done", "good": True}])
+    assert (result.verdict, "tools that write" in result.warnings[-1]) == ("inconclusive", True)
+
+
 def test_known_outputs_that_the_check_gets_wrong_are_listed(project):
     project.write("tasks.json", json.dumps(answering(project, "output == task.expected")))
     project.write("examples.csv", "Task;Output;Good\na;42;yes\na;It is 42.;yes\nb;;no\n")

@@ -100,7 +100,8 @@ def check(
             outputs = count(sum(len(each) for _, each in work), "output")
             answer = f"This is a dry run. The check would be tried twice on each of {outputs}."
             return CheckResult(answer=answer, verdict="inconclusive", tasks=len(work), dry_run=True)
-        return _result(list(_try(runner, code, work)), len(work))
+        writes = any(effect != "read" for effect in code.description.effects.values())
+        return _result(list(_try(runner, code, work)), len(work), writes=writes)
 
 
 def _any_known(probes: Sequence[Probe]) -> bool:
@@ -221,7 +222,8 @@ def _mistake(problem: Problem, probe: Probe, grades: list[bool | str]) -> Mistak
     )
 
 
-def _result(graded: Sequence[Graded], tasks: int) -> CheckResult:
+def _result(graded: Sequence[Graded], tasks: int, *, writes: bool) -> CheckResult:
+    """If the system `writes`, its check may grade what a run did, which an output alone cannot show."""
     mistakes = [mistake for each in graded if (mistake := _mistake(*each))]
     tried = [
         Tried(
@@ -243,12 +245,19 @@ def _result(graded: Sequence[Graded], tasks: int) -> CheckResult:
             f"The check raised on what was taken for a right output: {errors[0].rstrip('.')}. If the system's outputs "
             "have another form, record some runs first, or give --examples."
         )
+    passes_any = any(each.accepted for each in tried)
+    if writes and (mistakes or not passes_any):
+        warnings.append(
+            "The system has tools that write, and none was run. If the check looks at what they change, it saw that "
+            "as it is before any run."
+        )
+    needs_a_run = writes and not passes_any and all(mistake.fault == "rejected" for mistake in mistakes)
     verdict: CheckVerdict
-    if mistakes:
+    if mistakes and not needs_a_run:
         verdict = "confuses"
         answer = f"The check is wrong, unsteady or broken on {len(mistakes)} of {len(graded)} outputs."
         more = Suggestion("Mend the check before trusting a verdict: every experiment is graded by it.")
-    elif not bad or not any(each.accepted for each in tried):
+    elif not bad or not passes_any:
         verdict = "inconclusive"
         answer = f"Inconclusive: {'the check passed no output at all' if bad else 'no bad output was tried'}."
     else:
