@@ -1,5 +1,6 @@
 """A command's side of a Dask cluster."""
 
+import logging
 import os
 import tempfile
 import time
@@ -24,6 +25,7 @@ from replay.extras import require
 from replay.wording import listing
 from replay.world.worlds import NOTE as WORLD
 from replay_store.codec import secrets
+from replay_store.codec.exceptions import summary
 from replay_store.errors import InputError, ReplayError
 from replay_store.records import RunEnd, Step
 from replay_store.store import Store
@@ -31,6 +33,7 @@ from replay_store.store import Store
 CONNECT_TIMEOUT = 10.0
 _SURVEY_TICKET = -1
 _PARCELS_KEPT = 64
+_LOOK_SECONDS = 5.0
 
 
 class _Surveyed(NamedTuple):
@@ -78,14 +81,13 @@ class ClusterPool:
         self._here: set[int] = set()
         self._ended: list[Outcome] = []
         self._said: set[str] = set()
+        self._next_look = 0.0
 
     def submit(self, ticket: int, job: Job, timeout: float | None) -> None:
         if job.run is None:
             self._here.add(ticket)
             self._local.submit(ticket, replace(job, plan=replace(job.plan, fire=False)), timeout)
             return
-        if not self.threads:
-            self._say(f"The scheduler at {self._address} has no workers yet. Runs wait for one, --jobs at a time.")
         store, hidden = self._store(), secrets.current()
         plan = replace(job.plan, settings={name: hidden.hide(value) for name, value in job.plan.settings.items()})
         with self._connected():
@@ -156,12 +158,20 @@ class ClusterPool:
                 if done or time.monotonic() > deadline:
                     break
                 time.sleep(0.01)
+            if self._sent and not done:
+                self._look_for_workers()
             # A failure waits for the runs that came back with it.
             for ticket in sorted(done, key=lambda ticket: self._sent[ticket].future.status != "finished"):
                 self._ended.append(self._receive(ticket))
         ended, self._ended = self._ended, []
         self._here.difference_update(outcome.ticket for outcome in ended)
         return ended
+
+    def _look_for_workers(self) -> None:
+        if time.monotonic() > self._next_look:
+            self._next_look = time.monotonic() + _LOOK_SECONDS
+            if not self._client.nthreads():
+                self._say(f"The scheduler at {self._address} has no workers. Runs wait for one, --jobs at a time.")
 
     def _serve_meter(self) -> None:
         for kind, *content in self._meter.get(batch=True) if self._budget.limited else ():
@@ -199,11 +209,14 @@ class ClusterPool:
         except ReplayError:
             raise
         except Exception as error:
-            raise ReplayError(
-                f"The cluster at {self._address} could not make a run ({type(error).__name__}: {error}). Check that "
-                "the scheduler is up and that its workers have replay installed. The runs that came back are stored: "
-                "go on with --continue."
-            ) from error
+            if self._client.status != "running" or type(error).__name__ == "CommClosedError":
+                what = f"The connection to the Dask scheduler at {self._address} was lost. Start it again, if need be."
+            else:
+                what = (
+                    f"The cluster at {self._address} could not make a run ({summary(error)}). Check that its workers "
+                    "have replay installed, and enough memory."
+                )
+            raise ReplayError(f"{what} The runs that came back are stored: go on with --continue.") from error
 
     def close(self) -> None:
         """The scheduler gives up the tasks of a client that has gone."""
@@ -211,9 +224,19 @@ class ClusterPool:
         with suppress(Exception):
             if self._client.status == "running":
                 self._meter.close()
-        with suppress(Exception):
+        with suppress(Exception), _silenced("distributed.client"):  # It logs a traceback if it was reconnecting.
             self._client.close(timeout=5)
         self._scratch.close()
+
+
+@contextmanager
+def _silenced(name: str) -> Iterator[None]:
+    logger = logging.getLogger(name)
+    before, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = before
 
 
 def _refuse_if_lacking(job: Job, end: RunEnd | None, steps: list[Step], home: str) -> None:

@@ -163,6 +163,8 @@ def _compare(wanted: Identity, job: Job, station: _Station) -> Identity:
 def _is_given_up() -> bool:
     """Dask lets a task's thread run on when nobody wants it any more, and that would go on paying."""
     worker = require("distributed", "cluster").get_worker()
+    if worker.status.name in ("closing", "closed", "failed"):  # As when it has lost its scheduler.
+        return True
     task = worker.state.tasks.get(worker.get_current_task())
     return task is None or task.state not in ("executing", "resumed", "long-running")
 

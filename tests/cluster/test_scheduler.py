@@ -1,8 +1,13 @@
 """Runs made on a real cluster of processes. `tell` writes to the test's folder, which a worker's copy is not."""
 
+import json
 import os
+import re
+import shutil
 import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import msgspec
@@ -87,29 +92,38 @@ def contents(path):
         ]
 
 
+def timeless(value):
+    if isinstance(value, dict):
+        return {name: timeless(item) for name, item in value.items() if not re.search("seconds|_at$", name)}
+    return [timeless(item) for item in value] if isinstance(value, list | tuple) else value
+
+
 def test_every_command_gives_the_same_runs_and_results_on_a_cluster(shop, scheduler):
     rungs = {"rung": [{"name": "bare", "off": ["critic"]}, {"name": "full", "on": ["critic"]}]}
 
     def everything(**options):
-        recorded = replay.record("team:solve", TASKS, **options)
-        batch = replay.batch(runs="2,3", agent="planner", oracle="oracles.py", **options)
-        blame = replay.blame(2, oracle="oracles.py", **options)
-        ablation = replay.ablate("team:solve", TASKS[:2], repeats=1, **options)
-        shapley = replay.shapley("team:solve", TASKS[:2], repeats=1, **options)
-        ladder = replay.compare("team:solve", TASKS[:2], rungs, repeats=1, **options)
-        loss, share = ablation.modules["critic"], shapley.modules["critic"]
-        answers = [batch.verdict, blame.cause, loss.delta, loss.interval, share.shapley, share.interval, ladder.answer]
-        return [run.passed for run in recorded.runs], msgspec.to_builtins(answers), contents(options["store"])
+        results = [
+            replay.record("team:solve", TASKS, **options),
+            replay.batch(runs="2,3", agent="planner", oracle="oracles.py", **options),
+            replay.blame(2, oracle="oracles.py", **options),
+            replay.ablate("team:solve", TASKS[:2], repeats=1, **options),
+            replay.shapley("team:solve", TASKS[:2], repeats=1, **options),
+            replay.compare("team:solve", TASKS[:2], rungs, repeats=1, **options),
+        ]
+        return timeless(msgspec.to_builtins(results)), contents(shop.store)
 
-    here = everything(store="here.db", jobs=2)
+    here = everything(jobs=2)
     assert set(shop.notes()) == {str(shop.path)}
-    there = everything(store="there.db", scheduler=scheduler)
+    shutil.rmtree(shop.store.parent)
+    there = everything(scheduler=scheduler)
 
     assert there == here
-    assert here[0] == [True, False, False] and here[1][1][0]["agent"] == "planner"
+    recorded, _, blame, *_ = here[0]
+    assert [run["passed"] for run in recorded["runs"]] == [True, False, False]
+    assert blame["cause"][0]["agent"] == "planner"
     folders = set(shop.notes())
     assert folders and not any(map(os.path.exists, folders))
-    assert replay.verify("all", store="there.db").reproduced
+    assert replay.verify("all").reproduced
 
 
 def test_a_worker_starts_from_the_state_that_was_sent_and_not_from_its_own_disk(shop, scheduler):
@@ -136,10 +150,10 @@ HANGING = """
 """
 
 
-def start_hanging(project, scheduler):
+def start_hanging(project, scheduler, *options):
     write(project, HANGING, flag=str(project.write("hang", "")))
     project.write("tasks.jsonl", "".join(f'{{"input": "{n}", "expected": "{n} a{n} b"}}\n' for n in (1, 2, 3)))
-    command = project.start("record", "team:solve", "--tasks", "tasks.jsonl", "--scheduler", scheduler)
+    command = project.start("record", "team:solve", "--tasks", "tasks.jsonl", "--scheduler", scheduler, *options)
     notes = project.path / "notes.txt"
     project.wait_for(lambda: command.poll() is not None or (notes.exists() and notes.read_text()))
     assert command.poll() is None, command.communicate()
@@ -169,6 +183,46 @@ def test_a_killed_command_stops_its_runs_on_the_workers_and_can_be_continued(pro
 
     result = project.json("record", "team:solve", "--tasks", "tasks.jsonl", "--scheduler", scheduler, "--continue")
     assert [run["passed"] for run in result["runs"]] == [True] * 3 and result["runs"][0]["id"] == 1
+
+
+@pytest.fixture
+def mortal(project, tmp_path_factory):
+    """A scheduler in a process of its own, with one worker. Gives that process and its address."""
+    folder = tmp_path_factory.mktemp("mortal")
+    file, loopback = folder / "scheduler.json", ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
+
+    def start(role, *options):
+        command = [sys.executable, "-m", f"distributed.cli.dask_{role}", "--scheduler-file", file, "--no-dashboard"]
+        return subprocess.Popen([*command, *loopback, *options], cwd=folder, stderr=subprocess.DEVNULL)
+
+    with (
+        start("scheduler", "--port", "0") as scheduler,
+        start("worker", "--no-nanny", "--nthreads", "1", "--local-directory", folder) as worker,
+    ):
+        try:
+            project.wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+            yield scheduler, json.loads(file.read_text())["address"]
+        finally:
+            scheduler.kill()
+            worker.kill()
+
+
+def test_a_scheduler_killed_half_way_is_an_error_and_loses_and_doubles_nothing(project, scheduler, mortal):
+    import psutil
+
+    process, address = mortal
+    command, hanging = start_hanging(project, address, "--jobs", 1, "--max-calls", 99)
+    process.kill()
+    _, err = command.communicate(timeout=50)
+
+    assert command.returncode == 1 and "Traceback" not in err, err
+    assert f"scheduler at {address} was lost" in err and "--continue" in err
+    assert [(run.status, run.passed) for run in replay.runs().runs] == [("finished", True), ("interrupted", None)]
+    project.wait_for(lambda: not psutil.pid_exists(hanging), seconds=20)
+
+    result = replay.record("team:solve", "tasks.jsonl", scheduler=scheduler, continue_=True)
+    assert [(run.id, run.passed) for run in result.runs] == [(1, True), (3, True), (4, True)]
+    assert result.cost.model_calls == 4
 
 
 def test_one_budget_holds_over_all_workers_and_what_it_cut_short_is_not_paid_again(shop, scheduler):

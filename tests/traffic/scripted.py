@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import os
 import re
 import sys
 import threading
@@ -232,6 +233,9 @@ class Server:
             "OPENAI_API_KEY": "sk-for-tests-0123456789",
             "ANTHROPIC_BASE_URL": self.url,
             "ANTHROPIC_API_KEY": "sk-ant-for-tests-0123456789",
+            # No certificates: nothing here uses TLS, and each client would take a tenth of a second to load them.
+            "SSL_CERT_FILE": "",
+            "SSL_CERT_DIR": os.path.dirname(__file__),
             "NO_PROXY": "127.0.0.1",
             "no_proxy": "127.0.0.1",
             "OPENAI_AGENTS_DISABLE_TRACING": "1",
