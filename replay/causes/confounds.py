@@ -47,7 +47,7 @@ def of_a_failure(rerun: Rerun, failing: Attempt) -> str | None:
     for step in failing.steps:
         if step.origin == "reused" and not step.opening.opaque and (variable := rerun.case.shared.get(step.name)):
             return (
-                f"{step.name} changes `{variable}`, and was reused. Hold that in a replay.Memory, and name it in the "
+                f"{step.name} changes `{variable}`, and was reused. Make that a resource, and name it in the "
                 "tool's uses=."
             )
         reply = plain(step.end.output) if step.end and step.end.closing.stood_in else None

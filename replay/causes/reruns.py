@@ -52,16 +52,16 @@ class Case:
 
     @cached_property
     def shared(self) -> dict[str, str]:
-        """By the name of a step, the shared variable that it was seen to change."""
-        steps = self.tree.steps.values()
-        return {
-            step.name: step.end.closing.wrote_shared for step in steps if step.end and step.end.closing.wrote_shared
-        }
+        """By the name of a step, a shared variable that it was seen to change, or a file that it wrote for another."""
+        steps = self.tree.steps
+        closings = [(step.name, step.end.closing) for step in steps.values() if step.end]
+        files = {steps[n].name: file for _, closing in closings for file, n in closing.files.items() if n in steps}
+        return files | {name: closing.wrote_shared for name, closing in closings if closing.wrote_shared}
 
     @cached_property
     def live(self) -> frozenset[int]:
-        """All but what ended before the labelled step. Of that, what fills a shared variable runs too, if it safely
-        can: the later steps would find the variable empty."""
+        """All but what ended before the labelled step. Of that, what fills shared state runs too, if it safely can:
+        the later steps would find that state missing, or left by another run."""
 
         def is_held(step: Step) -> bool:
             fills = step.name in self.shared and step.opening.effect in (None, "read") and not step.opening.opaque
@@ -165,6 +165,7 @@ class Rerun:
         """The reason, if it is void."""
         problem = self.ledger.screen(*attempt)
         waited = outages.timed_out(attempt.steps, self.case.tree.steps.values())
+        waited = waited or outages.gave_up(attempt.run, self.case.run)
         return problem or (waited and f"an outage in {waited}")
 
     def _did_as_recorded(self, attempt: Attempt) -> bool:

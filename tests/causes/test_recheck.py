@@ -263,6 +263,22 @@ def test_a_held_step_that_fills_a_shared_variable_runs_again(project):
     assert verdicts(replay.recheck(config=FIXED).results) == ["fixed"]
 
 
+def test_a_held_step_that_leaves_a_file_for_a_later_one_runs_again(project):
+    parts = """
+        @replay.agent
+        def scout(question):
+            with open("found.txt", "w") as found:
+                found.write(question)
+
+        @replay.model
+        def work(plan, question):
+            with open("found.txt") as found:
+                return plan if found.read() == question else "lost"
+    """
+    small(project, parts, "scout(question) or work(plan(question), question)", ["hard", "easy"])
+    assert verdicts(replay.recheck(config=FIXED, passing=0).results) == ["fixed"]
+
+
 def test_a_failure_has_not_moved_because_held_calls_left_an_object_stale(project):
     parts = """
         class Chat:
