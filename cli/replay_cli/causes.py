@@ -29,17 +29,17 @@ def left_out(heading: str, reasons: Sequence[tuple[int, str]]) -> None:
     if runs:
         screen.heading(heading)
     for reason, these in runs.items():
-        screen.block(f"{named(these).capitalize()}: {reason}")
+        names_itself = len(these) == 1 and reason.startswith(f"Run {these[0]} ")
+        screen.block(reason if names_itself else f"{named(these).capitalize()}: {reason}")
 
 
 def ending(result: Spending) -> None:
     screen.warnings(result.warnings)
     screen.say()
     if estimate := result.estimate:
-        screen.say(
-            f"It would take {estimate.fewest_trials:,} to {count(estimate.most_trials, 'trial')}, and at most about "
-            f"{count(estimate.most_model_calls, 'model call')}. --max-calls sets a limit."
-        )
+        calls = f", and at most about {count(estimate.most_model_calls, 'model call')}. --max-calls sets a limit"
+        trials = f"{estimate.fewest_trials:,} to {count(estimate.most_trials, 'trial')}"
+        screen.say(f"It would take {trials}{calls if estimate.most_model_calls else ''}.")
     else:
         screen.say(f"Cost: {screen.cost(result.cost)}.")
     screen.suggestions(result.next)

@@ -239,8 +239,11 @@ def _next(results: list[RunBlame], method: Method, prepared: Prepared[tuple[Subj
         better = "--with-run passing" if passed_once else "--oracle oracles"
         why = "Try the replies of a run that passed" if passed_once else "Try your module of correct agents"
         suggestions.append(Suggestion(why, f"replay blame {runs_flag(unexplained)} {better}"))
-    elif unexplained:
+    elif cleared := [each.run for each in results if each.verdict == "not_found"]:
         why = "The fault may lie in a tool, the check, the code between steps, or three steps at once. Read the run"
+        suggestions.append(Suggestion(why, f"replay show --run {cleared[0]}"))
+    elif unexplained:
+        why = "The fault may lie in a step that the doubts name. Settle those and search again, or read the run"
         suggestions.append(Suggestion(why, f"replay show --run {unexplained[0]}"))
     return suggestions
 

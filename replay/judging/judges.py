@@ -243,7 +243,7 @@ def _result(
     abstentions = [each for each in given if each.abstained]
     noun = ("reply", "replies") if task == "score" else ("run", "runs")
     warnings = [f"{done.stopped} What was judged is stored."] if done.stopped else []
-    for reason in list(dict.fromkeys(each.reason for each in done.unjudged))[:5]:
+    for reason in list(dict.fromkeys(each.reason for each in done.unjudged if each.reason != done.stopped))[:5]:
         missed = [each.run for each in done.unjudged if each.reason == reason]
         where = f"{'run' if len(set(missed)) == 1 else 'runs'} {listing(dict.fromkeys(missed), 8)}"
         warnings.append(f"Not judged: {count(len(missed), *noun)} ({where}). {reason}")
