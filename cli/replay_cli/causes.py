@@ -4,17 +4,11 @@ from collections.abc import Sequence
 
 from replay.causes.results import Spending
 from replay.wording import count, listing
-from replay_cli import screen
-
-COLOURS = {
-    **dict.fromkeys(("fixes", "fixed", "found", "still_passes"), "green"),
-    **dict.fromkeys(("inconclusive", "tentative", "untested", "skipped", "moved", "luck"), "yellow"),
-    **dict.fromkeys(("broken", "same_deviation"), "red"),
-}
+from replay_cli import phrases, screen
 
 
 def verdict(word: str) -> screen.Painted:
-    return screen.paint(word.replace("_", " "), COLOURS.get(word, ""))
+    return screen.paint(word.replace("_", " "), phrases.colour(word))
 
 
 def named(runs: Sequence[int]) -> str:

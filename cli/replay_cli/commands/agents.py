@@ -6,7 +6,7 @@ import click
 import replay
 from replay.judging.disagreements import AgentEstimates, Swaps
 from replay.judging.estimators import AgentsResult
-from replay_cli import options, screen
+from replay_cli import options, phrases, screen
 
 
 @click.command("agents")
@@ -49,8 +49,8 @@ def render(result: AgentsResult) -> None:
 def _delta(row: AgentEstimates) -> str:
     if row.delta is None:
         return "-"
-    interval = f" ({' to '.join(map(screen.points, row.delta_interval))})" if row.delta_interval else ""
-    return f"{screen.points(row.delta)}{interval} {row.delta_verdict}"
+    interval = f" ({phrases.points_span(row.delta_interval)})" if row.delta_interval else ""
+    return f"{phrases.points(row.delta)}{interval} {row.delta_verdict}"
 
 
 def _swaps(swaps: Swaps) -> str:

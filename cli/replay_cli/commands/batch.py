@@ -4,8 +4,8 @@ import click
 
 import replay
 from replay.causes.results import BatchResult
-from replay_cli import options, progress, screen
-from replay_cli.causes import COLOURS, ending, left_out, named, verdict
+from replay_cli import options, phrases, progress, screen
+from replay_cli.causes import ending, left_out, named, verdict
 from replay_cli.labels import labelled_runs
 
 
@@ -35,13 +35,10 @@ def command(runs: tuple[str, ...], as_json: bool, **given: Any) -> None:
 
 
 def render(result: BatchResult) -> None:
-    screen.say(screen.paint(result.reason, f"bold {COLOURS.get(result.verdict, '')}"))
+    screen.say(screen.paint(result.reason, f"bold {phrases.colour(result.verdict)}"))
     if not result.dry_run:
-        facts = f"Verdict: {result.verdict}, for these runs together."
-        if result.effect is not None and result.interval is not None:
-            low, high = map(screen.points, result.interval)
-            facts += f" Effect on the pass rate: {screen.points(result.effect)} points (90% interval {low} to {high})."
-        screen.say(facts)
+        scope = f"Verdict: {result.verdict}, for these runs together. "
+        screen.say(scope, phrases.effect(result.effect, result.interval))
     rows = []
     for each in result.results:
         if (swap := each.swap) and each.pooled:

@@ -6,8 +6,8 @@ import replay
 from replay.causes.blaming import MAX_COMBINATIONS
 from replay.causes.results import BlameResult, RunBlame
 from replay.wording import listing
-from replay_cli import options, progress, screen
-from replay_cli.causes import COLOURS, ending, left_out, verdict
+from replay_cli import options, phrases, progress, screen
+from replay_cli.causes import ending, left_out, verdict
 
 
 @click.command("blame")
@@ -43,7 +43,7 @@ def command(runs: tuple[str, ...], with_run: str | None, as_json: bool, **given:
 
 
 def render(result: BlameResult) -> None:
-    screen.say(screen.paint(result.reason, f"bold {COLOURS.get(result.verdict or '', '')}"))
+    screen.say(screen.paint(result.reason, f"bold {phrases.colour(result.verdict)}"))
     searched = [each for each in result.results if each.verdict != "skipped"]
     if result.verdict is not None:
         screen.say(f"Verdict: {result.verdict}, by experiment, for this run only.")
