@@ -1,5 +1,6 @@
 """A decorated function, with what its decorator was told."""
 
+import ast
 import hashlib
 import inspect
 import typing
@@ -148,11 +149,18 @@ def source_digest(function: Callable[..., Any]) -> str:
     """Leaves out the decorators: classifying a tool does not change what it returns."""
     inner = _innermost(function)
     try:
-        lines = inspect.getsourcelines(inner)[0]
-    except (OSError, TypeError):
+        lines = _lambdas_at(inner) if inner.__qualname__.endswith("<lambda>") else inspect.getsourcelines(inner)[0]
+    except (OSError, TypeError, SyntaxError):
         lines = [inner.__qualname__]
     start = next((at for at, line in enumerate(lines) if line.lstrip().startswith(("def ", "async def "))), 0)
     return hashlib.sha256("".join(lines[start:]).encode()).hexdigest()[:16]
+
+
+def _lambdas_at(function: Any) -> list[str]:
+    """Those on its line. For a lambda in a decorator, `inspect` gives the function that is decorated."""
+    nodes = ast.walk(ast.parse("".join(inspect.findsource(function)[0])))
+    line = function.__code__.co_firstlineno
+    return [ast.unparse(node) for node in nodes if isinstance(node, ast.Lambda) and node.lineno == line]
 
 
 def _innermost(function: Any) -> Any:

@@ -35,6 +35,8 @@ class Plan(Struct, frozen=True):
     """Recorded steps to enter, besides those around a swap."""
     changed_code_live: bool = False
     """A function whose source has changed matches nothing."""
+    same_surroundings: bool = False
+    """A model step is reused only if what it can see besides its arguments is as it was, and notes what that is."""
     fire: bool = False
     """Irreversible tools fire unasked."""
     allow: frozenset[str] = frozenset()

@@ -1,6 +1,5 @@
 """The recording that a replay follows, and what the replay has done with it so far."""
 
-import os
 from collections.abc import Callable
 from typing import Any, final
 
@@ -26,7 +25,6 @@ class Playback:
         self.pacer = Pacer(self.tree)
         self.predecessors = footprints.predecessors(self.tree)
         self.objects = StatefulObjects()
-        self.environment = dict(os.environ)
         self.reused: set[int] = set()
         self.unmet = {number for number, step in self.tree.steps.items() if step.end}
         """Steps that finished in the recording, and have not yet in the replay."""
@@ -48,7 +46,7 @@ class Playback:
         return self._swaps.pop(match.step.step, None) if match.step else None
 
     def situation(
-        self, call: Call, match: Match, footprint: footprints.Footprint, *, off: bool, rerouted: bool
+        self, call: Call, match: Match, footprint: footprints.Footprint, *, off: bool, rerouted: bool, sees: str | None
     ) -> Situation:
         if match.step is None:
             return Situation()
@@ -67,6 +65,7 @@ class Playback:
             object_ran_live=self.objects.must_run(call, match.step),
             code_changed=self._plan.changed_code_live and self._holds_changed_code(call, match.step),
             rerouted=rerouted,
+            sees_otherwise=sees is not None and match.step.opening.sees not in (None, sees),
             world_differs=differs,
             world_shared=parallel and (differs or bool(world.left)) and not footprint.holds(world),
             run_ended=self.ended,

@@ -1,5 +1,6 @@
 """One run in progress."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -67,6 +68,7 @@ class Session:
         self.on_stop: Callable[[], None] | None = None
 
         self.began = time.time()
+        self.environment = dict(os.environ)
         self.importing = False
         self.returned = False
         self.closed = False

@@ -94,13 +94,18 @@ class OpenStep:
         if is_tool:
             await self.footprint.enter()
         self.began = time.monotonic()
+        sees = self._sees() if session.plan.same_surroundings and not is_tool else None
         if playback is not None:
             rerouted = self.rerouted_by is not None
-            situation = playback.situation(self.call, self.match, self.footprint, off=self.off, rerouted=rerouted)
+            situation = playback.situation(
+                self.call, self.match, self.footprint, off=self.off, rerouted=rerouted, sees=sees
+            )
             self._decided(rules.decide(self.definition, self.match, session.plan, situation))
         if self.origin == "live":
             self._go_live()
-        self.number = self._write_start(stream)
+        elif self.reusing and session.plan.swaps and playback and playback.pacer.disturbed:
+            sees = self._sees()
+        self.number = self._write_start(stream, sees)
         if is_tool:
             self.footprint.begun(stream=stream)
         if playback is not None and self.recorded is not None:
@@ -136,7 +141,7 @@ class OpenStep:
         target.rerouted = True
         return target.swap.model
 
-    def _write_start(self, stream: bool) -> int:
+    def _write_start(self, stream: bool, sees: str | None) -> int:
         session, definition, call, recorded = self.session, self.definition, self.call, self.recorded
         if definition not in session.seen and definition.kind != "value" and session.journal.writing:
             session.seen.add(definition)
@@ -151,7 +156,7 @@ class OpenStep:
             stream=stream,
             off=self.off,
             unstorable=call.input.unstorable,
-            sees=self._sees() if self.origin == "reused" else None,
+            sees=sees,
             code=definition.code if self.first_call else None,
         )
         return session.journal.start(
@@ -168,11 +173,10 @@ class OpenStep:
         )
 
     def _sees(self) -> str | None:
-        playback, definition = self.session.playback, self.definition
-        if not (self.session.plan.swaps and playback and playback.pacer.disturbed and definition.view is None):
+        definition = self.definition
+        if definition.kind not in ("model", "tool") or definition.effect == "irreversible" or definition.view:
             return None
-        can_run = definition.effect != "irreversible" and definition.kind in ("model", "tool")
-        return surroundings.seen_by(definition, self.call.owner, playback.environment) if can_run else None
+        return surroundings.seen_by(definition, self.call.owner, self.session.environment)
 
     def _follow(self, recorded: Step) -> None:
         playback = self.session.playback

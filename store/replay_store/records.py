@@ -115,7 +115,7 @@ class Opening(Struct, frozen=True, omit_defaults=True, gc=False):
     off: bool = False
     unstorable: str | None = None
     sees: str | None = None
-    """For a step reused after a swap: a fingerprint of what it could see besides its arguments."""
+    """A fingerprint of what it could see besides its arguments, if it was reused after a swap or may be shared."""
     code: tuple[str, str] | None = None
     """The function's name and the digest of its source, on its first call in the run."""
     extra: dict[str, Any] = {}

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import replay
+from replay_store.store import Store
 
 
 @pytest.fixture
@@ -184,3 +185,22 @@ def test_a_script_that_records_itself_replays_with_its_own_classes(project):
     project.edit('if __name__ == "__main__":', "if True:")
     with pytest.raises(replay.InputError, match="calls its system while being imported"):
         replay.verify(1)
+
+
+def test_a_check_that_is_a_lambda_has_its_own_digest_and_not_the_systems(project):
+    def digests():
+        run = project.record().id
+        with Store() as store:
+            return store.run(run).setup.system_digest, store.run(run).setup.check_digest
+
+    project.team("""
+        @replay.system(check=lambda task, output: output == 1)
+        def solve(question):
+            return 1
+    """)
+    first = digests()
+    project.edit("return 1", "return 2")
+    second = digests()
+    project.edit("output == 1", "output == 2")
+    third = digests()
+    assert (first[0] != second[0] == third[0], first[1] == second[1] != third[1]) == (True, True)

@@ -145,6 +145,33 @@ def test_a_method_is_not_reused_once_a_module_may_have_changed_its_object(projec
     assert project.notes() == ["before", "after", "after"]
 
 
+def test_a_model_function_is_not_shared_across_a_change_in_a_global_that_it_reads(project):
+    project.team("""
+        BOARD = {}
+
+        @replay.agent(off="")
+        def scout():
+            return "good"
+
+        @replay.model
+        def write(when):
+            note(when)
+            return BOARD.get("notes")
+
+        @replay.agent
+        def editor(draft, notes):
+            return draft
+
+        @replay.system(check=check)
+        def solve(question):
+            write("before")
+            BOARD["notes"] = scout()
+            return editor(write("after"), BOARD["notes"])
+    """)
+    assert ablate(1).modules["scout"].delta == 1
+    assert project.notes() == ["before", "after", "after"]
+
+
 def test_a_suite_that_cannot_show_a_difference_says_so(project):
     project.team(REVIEWED)
     warnings = " ".join(replay.ablate("team:solve", [{"input": 1, "expected": "unreachable"}] * 2).warnings)

@@ -5,7 +5,9 @@ its input is all that it depends on, so whatever could depend on more is run aga
 
 - an agent's own code, which may read or write state that a module would have changed;
 - a tool that does more than read;
-- any tool, and any method, since `self` is not recorded, from the first point at which the two could differ;
+- any tool, any method, since `self` is not recorded, and any reader of a file that the run writes, from the first
+  point at which the two could differ;
+- a model function whose closure, named globals or environment differ, which the engine sees to;
 - a method of an object that the recorded calls changed;
 - everything, between configurations with different settings, since a setting such as the model's name
   commonly reaches a call through a global or a client and not through its arguments.
@@ -50,7 +52,7 @@ def parents_of(design: Sequence[Configuration], sharing: Sharing, order: Sequenc
 
 
 def plan_for(configuration: Configuration) -> Plan:
-    return Plan(settings=dict(configuration.settings), off=configuration.off, clock="now")
+    return Plan(settings=dict(configuration.settings), off=configuration.off, clock="now", same_surroundings=True)
 
 
 def shared_plan(
@@ -62,6 +64,8 @@ def shared_plan(
 
     def may_differ(step: Step) -> bool:
         late = not step.end or step.end.event > same_until
+        if step.end and step.end.closing.files and late:
+            return True
         if step.kind == "tool" and (late or step.opening.effect != "read"):
             return True
         return step.kind != "agent" and step.opening.method and (late or changing)
@@ -73,6 +77,7 @@ def shared_plan(
         settings=dict(configuration.settings),
         off=configuration.off,
         clock="now",
+        same_surroundings=True,
     )
 
 
