@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from replay.causes import luck
 from replay.causes.results import Control
-from replay.engine import outages
 from replay.engine.grading import error_type
 from replay.engine.matching import StepTree
 from replay.engine.plans import Plan, Swap
@@ -86,7 +85,7 @@ class Rerun:
 
     def __init__(self, runner: Runner, case: Case, rule: Rule) -> None:
         self.case, self.store, self.rule = case, runner.store, rule
-        self.ledger = Ledger(runner, f"{case.run.id}:")
+        self.ledger = Ledger(runner, case.run, case.tree.steps.values(), f"{case.run.id}:")
         self.exact = case.code.description.setup.deterministic and case.run.setup.deterministic
         self.attempts: list[Attempt] = []
         self.pairs: list[tuple[Attempt, Attempt]] = []
@@ -136,7 +135,7 @@ class Rerun:
     def take(self, runs: list[Run]) -> None:
         """Raises Broken."""
         new, *controls = made = [Attempt(run, self.store.steps(run.id)) for run in runs]
-        if problems := [problem for each in made if (problem := self._screen(each))]:
+        if problems := [problem for each in made if (problem := self.ledger.screen(*each))]:
             self.ledger.void(runs, problems[0])
             return
         for run in runs:
@@ -160,13 +159,6 @@ class Rerun:
             )
         if self.reading == "turned" and self.control == "old_code":
             self._require_working_old_code()
-
-    def _screen(self, attempt: Attempt) -> str | None:
-        """The reason, if it is void."""
-        problem = self.ledger.screen(*attempt)
-        waited = outages.timed_out(attempt.steps, self.case.tree.steps.values())
-        waited = waited or outages.gave_up(attempt.run, self.case.run)
-        return problem or (waited and f"an outage in {waited}")
 
     def _did_as_recorded(self, attempt: Attempt) -> bool:
         """A check may look at what the run wrote, as well as at its output."""

@@ -49,7 +49,7 @@ class Description(Struct, frozen=True):
 
     setup: Setup
     digest: str
-    """Of the system, its check and every recorded function."""
+    """Of the system, its check, every recorded function, and the job's oracles."""
     modules: tuple[str, ...] = ()
     """Agents and tools with `off=`."""
     effects: dict[str, Effect] = {}

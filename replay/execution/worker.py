@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from replay.capture import context
 from replay.capture.context import INSIDE_REPLAY, Stop
-from replay.capture.definitions import NOT_GIVEN, code_name, defined
+from replay.capture.definitions import NOT_GIVEN, code_name, defined, source_digest
 from replay.capture.systems import System, Task
 from replay.engine import files, grading, hooks, provenance
 from replay.engine.clock import ProgramClock
@@ -92,10 +92,11 @@ def _load(program: Program, session: Session) -> System:
     return system
 
 
-def _description(job: Job, system: System) -> Description:
+def _description(job: Job, system: System, session: Session) -> Description:
     setup = provenance.setup_of(system, Path(job.program.directory), Path(job.store), None)
     definitions = [each for each in list(defined) if each.kind != "value"]
     sources = [setup.system_digest, setup.check_digest, sorted({each.code for each in definitions})]
+    sources += map(source_digest, session.oracles.values())
     return Description(
         setup=replace(setup, check=job.program.check),
         digest=hashlib.sha256(repr(sources).encode()).hexdigest()[:16],
@@ -123,7 +124,7 @@ def _describe(job: Job, link: Link, store: Store | None) -> Report:
         session.world.close()
     inputs = [task_inputs.fit(system, where, msgspec.json.decode(text), csv) for where, text, csv in job.inputs]
     oracles = {name: code_name(oracle) for name, oracle in session.oracles.items()}
-    return Report(description=_description(job, system), inputs=tuple(inputs), oracles=oracles)
+    return Report(description=_description(job, system, session), inputs=tuple(inputs), oracles=oracles)
 
 
 class _Attempt:
@@ -147,7 +148,7 @@ class _Attempt:
         _take_over(session)
         system = _load(job.program, session)
         if job.plan.strict:
-            self.description = _description(job, system)
+            self.description = _description(job, system, session)
         row = self.store.run(job.run) if job.run is not None else self.parent
         assert row is not None
         session.system = system.function

@@ -1,6 +1,7 @@
 """The bookkeeping of trials: which slot each has, whether it is sound, and whether it was counted."""
 
 import itertools
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -37,10 +38,11 @@ class Overrun(Broken):
 class Ledger:
     """The trials of one swap. Slots are handed out in the same order each time, for `--continue`."""
 
-    def __init__(self, runner: Runner, label: str = "") -> None:
-        """`label` tells its slots from those of other swaps in the same experiment."""
+    def __init__(self, runner: Runner, recorded: Run, steps: Iterable[Step], label: str = "") -> None:
+        """The trials replay `recorded`, which has `steps`. `label` tells its slots from those of other swaps."""
         self.warnings: dict[str, None] = {}
         self._runner, self._label = runner, label
+        self._recorded, self._recorded_steps = recorded, list(steps)
         self._stage = 0
         self._slots = itertools.count(1)
         self._arms: dict[str | None, Arm] = {}
@@ -74,7 +76,8 @@ class Ledger:
             raise (Overrun if details.stop == "overrun" else Broken)(blocked(run))
         if run.status == "interrupted":
             return f"run {run.id} was interrupted: {run.end.error}"
-        return None
+        waited = outages.timed_out(steps, self._recorded_steps) or outages.gave_up(run, self._recorded)
+        return waited and f"an outage in {waited}"
 
     def void(self, runs: list[Run], problem: str) -> None:
         for run in runs:

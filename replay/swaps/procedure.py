@@ -12,7 +12,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from replay.engine import outages
 from replay.execution.runner import Request, Runner
 from replay.stats.sequential import Rule, Tally
 from replay.swaps import staleness
@@ -56,7 +55,7 @@ class Procedure:
     def __init__(self, runner: Runner, subject: Subject, rule: Rule, *, later: bool = False, label: str = "") -> None:
         self.runner, self.subject, self.rule = runner, subject, rule
         self.found = Findings(later=later, reach=subject.later() if later else frozenset())
-        self._ledger = Ledger(runner, label)
+        self._ledger = Ledger(runner, subject.run, subject.tree.steps.values(), label)
         self._freed = False
 
     def conduct(self) -> Findings:
@@ -285,14 +284,10 @@ class Procedure:
         try:
             if problem := self._ledger.screen(seen.run, seen.steps):
                 return problem
-            if waited := outages.timed_out(seen.steps, self.subject.tree.steps.values()):
-                return f"an outage in {waited}"
-            if waited := outages.gave_up(seen.run, self.subject.run):
-                return f"an outage in {waited}"
         except Overrun:
             raise ReachGrew(seen) from None
         if self._ledger[seen.run].arm != "control":
-            if len(seen.substitutes) < len(self.subject.swaps):
+            if not seen.substitutes:  # Of two, the first may lead the run past the second.
                 raise Broken(self._never_consumed(seen))
             self.found.example = self.found.example or seen
         require_grade(seen.run)

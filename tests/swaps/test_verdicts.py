@@ -84,6 +84,15 @@ def test_too_few_pairs_are_inconclusive_and_can_be_continued(project):
     assert project.notes() == ["good", "bad"]
 
 
+def test_trials_of_one_oracle_are_not_continued_with_another(project):
+    pipeline(project)
+    project.write("oracles.py", "def planner(question): return 'good'")
+    replay.swap(1, "planner", oracle="oracles", max_pairs=1)
+    project.edit("good", "poor", "oracles.py")
+    with pytest.raises(replay.InputError, match="no swap to continue"):
+        replay.swap(1, "planner", oracle="oracles", continue_=True)
+
+
 def test_a_deterministic_system_needs_one_pair(project):
     pipeline(project, deterministic=True)
     result = replay.swap(1, "planner", "good")
