@@ -17,7 +17,8 @@ from benchmarks import browsing
 
 STEPS, RUNS, MOST = 5_000, 100_000, 3.0
 
-_DRAWN = """selector => new Promise(done => {
+_DRAWN = """selector => new Promise((done, fail) => {
+    setTimeout(() => fail(new Error(`${selector} was never drawn`)), 120_000);
     const look = () => document.querySelector(selector) ? setTimeout(() => done(performance.now())) : wait();
     const wait = () => requestAnimationFrame(look);
     wait();
@@ -98,7 +99,7 @@ def main(loads=9):
             ("The same, at step 4,000", "/runs/41", "long", "/runs/1?step=4000", ready),
             (f"A store of {RUNS:,} runs", "/", "large", "/", rows),
             ("Its failed runs", "/?outcome=failed", "large", "/?outcome=failed", rows),
-            ("One run in it", "/runs/41", "large", "/runs/60041", ready),
+            ("One run in it", "/runs/41", "large", f"/runs/{RUNS // 120 * 60 + 41}", ready),
         ]
         print(f"Medians of {loads} loads, taken in turn\n\n| Opening | Demo | This | Ratio |\n|---|---|---|---|")
         firsts = [opening("demo", f"/runs/{run}", whole) for run in range(1, loads + 1)]
