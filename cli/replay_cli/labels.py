@@ -12,7 +12,7 @@ from replay_cli import options, screen
 
 _BAR = 20
 
-_source = click.option(
+source = click.option(
     "--source",
     type=click.Choice(list(GIVERS)),
     help="Whose labels. Default: people's, else experiments', else judges'.",
@@ -22,7 +22,7 @@ _cluster = click.option("--cluster", metavar="NAME", help="A cluster, an agent o
 
 
 def whose(function: options.F) -> options.F:
-    return _source(_author(function))
+    return source(_author(function))
 
 
 def labelled_runs(function: options.F) -> options.F:

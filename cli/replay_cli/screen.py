@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from replay_cli import phrases
-from replay_cli.phrases import points as points
 
 if TYPE_CHECKING:
     from replay.execution.budget import Cost

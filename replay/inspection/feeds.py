@@ -1,12 +1,11 @@
 """What fed each step of a run and what it fed, with the same links between its agents."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
 
 from msgspec import Struct
 
 from replay.engine import outages
-from replay.inspection.flow import dag_of
+from replay.inspection.flow import flow_of
 from replay_store.records import Kind, Run, Step
 from replay_store.store import Store
 
@@ -47,23 +46,21 @@ class Feeds(Struct, frozen=True):
 
 def feeds_of(store: Store, run: Run) -> Feeds:
     """A step is fed by its caller, and by the steps whose words are in its input."""
-    taken = store.steps(run.id)  # First: a run that is going on may have more by the time the DAG is made.
-    dag = dag_of(store, run)
-
-    def sources(step: Step) -> tuple[list[int], bool]:
-        before: list[tuple[int, int, list[str]]] = list(dag.in_edges(step.step, data="kinds"))
-        direct = [source for source, _, kinds in before if "call" in kinds or "data" in kinds]
-        return sorted(direct or (source for source, _, _ in before)), not direct
-
-    return _feeds(taken, sources)
+    flow = flow_of(store, run)
+    direct, earlier = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
+    for (source, target), kinds in flow.edges.items():
+        (direct if "call" in kinds or "data" in kinds else earlier)[target].append(source)
+    return _feeds(flow.steps, direct, earlier)
 
 
 def calls_of(store: Store, run: Run) -> Feeds:
     """Only who called whom. No message is read, so it is quick however long the run is."""
-    return _feeds(store.steps(run.id), lambda step: ([step.parent] if step.parent else [], False))
+    taken = store.steps(run.id)
+    return _feeds(taken, {step.step: [step.parent] for step in taken if step.parent}, {})
 
 
-def _feeds(taken: list[Step], sources: Callable[[Step], tuple[list[int], bool]]) -> Feeds:
+def _feeds(taken: list[Step], direct: dict[int, list[int]], earlier: dict[int, list[int]]) -> Feeds:
+    """Each step's sources: those that fed it, and those that only replied just before it."""
     places: dict[str, int] = {}
     members: list[Member] = []
     steps: dict[int, Feed] = {}
@@ -73,8 +70,8 @@ def _feeds(taken: list[Step], sources: Callable[[Step], tuple[list[int], bool]])
             places[name] = len(members)
             members.append(Member(name, "agent" if step.agent else step.kind, step.opening.role, []))
         members[places[name]].steps.append(step.step)
-        fed_by, by_order = sources(step)
-        steps[step.step] = Feed(step.name, places[name], fed_by, [], by_order)
+        fed_by = sorted(direct.get(step.step) or earlier.get(step.step, []))
+        steps[step.step] = Feed(step.name, places[name], fed_by, [], step.step not in direct)
     counts: Counter[tuple[int, int]] = Counter()
     certain = set()
     for number, feed in steps.items():

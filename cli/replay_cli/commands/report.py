@@ -2,8 +2,7 @@ from typing import Any
 
 import click
 
-from replay.labels.standing import GIVERS
-from replay_cli import options, screen
+from replay_cli import labels, options, screen
 from replay_cli.web.reporting import ReportResult, report
 
 
@@ -18,11 +17,7 @@ from replay_cli.web.reporting import ReportResult, report
     metavar="N",
     help="Only this swap or other experiment, by its number in `replay experiments`.",
 )
-@click.option(
-    "--source",
-    type=click.Choice(list(GIVERS)),
-    help="Whose labels. Default: people's, else experiments', else judges'.",
-)
+@labels.source
 @options.common
 def command(as_json: bool, **given: Any) -> None:
     """Write one HTML file that opens offline: findings, then evidence, method, cost and limits.

@@ -109,7 +109,7 @@ def draw(call: Call) -> Response:
 def draw_calls(call: Call) -> Response:
     feeds = calls_of(call.store, _run(call))
     note = h("p.muted", "Only the calls are drawn so far. Working out what fed what…")
-    return data([note, graph.graph(feeds)], members=feeds.members)
+    return data([graph.graph(feeds), note], members=feeds.members)
 
 
 @lru_cache(maxsize=16)
