@@ -92,13 +92,14 @@ def main(calls=200, rounds=5):
             fixed, whole = measure(arm, url, bodies[:1]), measure(arm, url, bodies)
             figures.append([1000 * (a - b) / (calls - 1) for a, b in zip(whole, fixed, strict=True)])
     medians = {arm: [statistics.median(each) for each in zip(*figures, strict=True)] for arm, figures in found.items()}
-    print(f"{calls} calls of {len(json.dumps(bodies[0])):,} bytes; median of {rounds} rounds; ms for each call")
-    print("| | CPU | added | clock | added |\n|---|---|---|---|---|")
-    for arm, figures in medians.items():
-        cells = [f"{own:.2f} | {own - plain:.2f}" for own, plain in zip(figures, medians["plain"], strict=True)]
-        print(f"| {arm} | {' | '.join(cells)} |")
-    ours, theirs = (medians[arm][1] - medians["plain"][1] for arm in ("replay", "vcrpy"))
-    return ours < min(1, theirs)
+    print(f"{calls} calls of {len(json.dumps(bodies[0])):,} bytes; median of {rounds} rounds")
+    print("| | CPU for each call | Added | Added on the clock |\n|---|---|---|---|")
+    print(f"| No capture | {medians['plain'][0]:.2f} ms | | |")
+    added = {}
+    for arm, name in (("replay", "replay"), ("vcrpy", f"vcrpy {vcr.__version__}")):
+        added[arm] = cpu, clock = [own - plain for own, plain in zip(medians[arm], medians["plain"], strict=True)]
+        print(f"| {name} | {medians[arm][0]:.2f} ms | {cpu:.2f} ms | {clock:.2f} ms |")
+    return all(ours < min(1, theirs) for ours, theirs in zip(added["replay"], added["vcrpy"], strict=True))
 
 
 if __name__ == "__main__":

@@ -141,7 +141,9 @@ class Fitter:
     def reply(self, given: Any, like: Any) -> Any:
         if reads_the_same(given, like):
             return like
-        if isinstance(given, list) and isinstance(like, list) and any(isinstance(each, Commanded) for each in like):
+        if isinstance(like, list) and any(isinstance(each, Commanded) for each in like):
+            if not isinstance(given, list):  # As from the model node of `create_agent`, whose reply comes first.
+                return [self.reply(given, like[0]), *like[1:]]
             return [self.reply(each, like[min(at, len(like) - 1)]) for at, each in enumerate(given)]
         routes = isinstance(given, dict) and given and given.keys() <= {"goto", "update"} - set(self.keys)
         if not routes and not isinstance(like, Commanded):

@@ -293,6 +293,12 @@ def test_a_node_that_is_declared_irreversible_never_runs_again(framework, projec
     assert [step.kind for step in replay.show(1).steps] == ["tool", "tool"]
 
 
+@only("langgraph")
+def test_text_stands_for_the_message_in_a_list_of_commands(framework, project, server):
+    record(project, server, "by_commands")
+    fixes(server, "planner", PLAN, {"researcher": 2})
+
+
 @only("openai_agents")
 def test_a_replay_runs_no_shell_tool(framework, project, server):
     def shell(seen: Seen):

@@ -223,3 +223,10 @@ def with_mail(question):
     archive = RunnableLambda(lambda state: sales(2001) and {})
     team = chain(("archive", archive), ("send_mail", lambda state, config: sales(2002) and {}))
     return team.compile().invoke(asked(question))["messages"][-1].content
+
+
+@system
+def by_commands(question):
+    """A node gives a list of commands, as the model node of LangChain's `create_agent` does."""
+    team = chain(("planner", lambda state: [Command(update=node("planner")(state))]), ("researcher", researcher))
+    return team.compile().invoke(asked(question))["messages"][-1].content.replace("found sales", "answer")
