@@ -309,3 +309,9 @@ def test_a_call_that_got_its_reply_did_not_fail_with_its_first_attempt(traces):
     outer = traces.span("call", kind="model", attributes={"gen_ai.completion.0.content": "Yes"})
     [step] = traces.run([outer, traces.span("attempt", "call", "model", status={"code": 2, "message": "429"})]).steps
     assert (step.output, step.error) == ("Yes", None)
+
+
+def test_a_who_and_when_agent_is_briefed_by_the_entry_that_was_addressed_to_it(traces):
+    said = [("Boss (-> Surfer)", "Search"), ("Boss (thought)", "Next speaker"), ("Surfer", "Found"), ("Surfer", "More")]
+    run = traces.run({"question_ID": "q", "history": [{"role": role, "content": text} for role, text in said]})
+    assert [step.input["message"] for step in run.steps[2:]] == ["Search", "Found"]

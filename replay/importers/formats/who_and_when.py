@@ -35,13 +35,16 @@ def assemble(pieces: list[Piece]) -> Trace:
     prompts = dict(log["system_prompt"]) if isinstance(log.get("system_prompt"), dict) else {}
     opening = {"question": log["question"]} if log.get("question") else {}
     spans: list[Span] = []
+    addressed: dict[str, Span] = {}
     for position, entry in enumerate(history, 1):
         speaker = text(first(entry, "name", "role"))
         if speaker is None:
             raise Malformed(f"entry {position} of `history` has no `name` or `role`")
         suffixed = _SPEAKER.fullmatch(speaker)
         name = suffixed[1] if suffixed else speaker
-        brief = {"message": spans[-1].output, "from": spans[-1].name} if spans else opening
+        # The Orchestrator may think aloud between its instruction and the answer.
+        heard = addressed.pop(f"-> {name}", spans[-1]) if spans else None
+        brief = {"message": heard.output, "from": heard.name} if heard else opening
         spans.append(
             Span(
                 id=str(position - 1),
@@ -54,6 +57,8 @@ def assemble(pieces: list[Piece]) -> Trace:
                 extra={"entry": position} | ({"as": suffixed[2]} if suffixed else {}),
             )
         )
+        if suffixed:
+            addressed[suffixed[2]] = spans[-1]
     hand_crafted = not any("name" in entry and entry["name"] for entry in history)
     question = task_id(log.get("question_ID"))
     correct = first(log, "is_correct", "is_corrected")
