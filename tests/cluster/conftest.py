@@ -2,6 +2,10 @@ import os
 
 import pytest
 
+from tests.traffic.fixtures import WarmPool, pools
+
+__all__ = ["pools"]
+
 
 @pytest.fixture(scope="package")
 def cluster(tmp_path_factory):
@@ -33,3 +37,10 @@ def cluster(tmp_path_factory):
 def scheduler(cluster):
     cluster.wait_for_workers(2)
     return cluster.scheduler_address
+
+
+@pytest.fixture
+def warm(pools, scheduler, monkeypatch):
+    """On this machine, commands share the process that their jobs are forked from."""
+    for module in ("replay.execution.runner", "replay.cluster.pool"):
+        monkeypatch.setattr(f"{module}.ProcessPool", pools.setdefault("cluster", WarmPool()).serving)

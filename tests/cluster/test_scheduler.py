@@ -62,7 +62,7 @@ def write(project, code, **fields):
 
 
 @pytest.fixture
-def shop(project, tmp_path_factory, monkeypatch):
+def shop(project, warm, tmp_path_factory, monkeypatch):
     """Its database and one of its modules lie outside its folder."""
     elsewhere = tmp_path_factory.mktemp("elsewhere")
     (elsewhere / "rates.py").write_text("RATE = 2")
@@ -237,7 +237,7 @@ def test_one_budget_holds_over_all_workers_and_what_it_cut_short_is_not_paid_aga
     assert len(shop.notes()) == result.cost.money == 3 and "--max-cost" in result.stopped
 
 
-def test_irreversible_tools_never_fire_there_even_under_record(project, scheduler):
+def test_irreversible_tools_never_fire_there_even_under_record(project, scheduler, warm):
     team = """
     @replay.tool
     def mail(text):
@@ -312,7 +312,7 @@ def test_what_a_worker_lacks_is_an_error_and_never_a_failed_run(project, schedul
     assert [(run.status, run.passed) for run in replay.runs().runs] == [("interrupted", None)]
 
 
-def test_a_time_out_on_a_worker_keeps_the_steps_before_it(project, scheduler):
+def test_a_time_out_on_a_worker_keeps_the_steps_before_it(project, scheduler, warm):
     write(project, HANGING, flag=str(project.write("hang", "")))
     replay.record("team:solve", [{"input": "2"}], scheduler=scheduler, timeout=1)
     run = replay.show(1)

@@ -19,8 +19,8 @@ class WarmPool(ProcessPool):
         self._to_preload += tuple(name for name in modules if name not in self._asked)
         self._asked.update(modules)
 
-    def serving(self, runner):
-        self._budget = runner.budget
+    def serving(self, budget):
+        self._budget = budget
         return self
 
     def close(self):
@@ -56,6 +56,6 @@ def warm(pools, server, monkeypatch):
     def use(name, *modules):
         pool = pools.setdefault(name, WarmPool())
         pool.load(modules)
-        monkeypatch.setattr(Runner, "_open_pool", lambda runner, limits: pool.serving(runner))
+        monkeypatch.setattr(Runner, "_open_pool", lambda runner, limits: pool.serving(runner.budget))
 
     return use
