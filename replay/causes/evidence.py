@@ -45,9 +45,9 @@ def evidence_of(store: Store, runs: Collection[int]) -> list[Evidence]:
 def with_replays(store: Store, runs: list[Run]) -> set[int]:
     """Those runs and their replays: a failure that moved is labelled and tested in a replay."""
     among = {run.id for run in runs}
-    for run in store.runs():
-        if run.parent in among:
-            among.add(run.id)
+    for replay, parent in store.parents():
+        if parent in among:
+            among.add(replay)
     return among
 
 

@@ -11,7 +11,7 @@ data
 """
 
 import re
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from replay.values.differences import leaves
@@ -28,6 +28,8 @@ _WORD = re.compile(r"\w+(?:\.\d+)?")
 _PHRASE_WORDS = 6
 _SOURCES = 8
 _REPLIES = 64
+_NEW_PHRASES = 16
+_REMEMBERED = 4096
 _DISTANCE = {"data": 1, "call": 1, "reply": 3}
 
 EdgeKind = Literal["call", "reply", "data"]
@@ -107,18 +109,32 @@ class _Outputs:
         self._tree = tree
         self._sources: dict[Phrase, list[int]] = {}
         self._lengths: defaultdict[str, set[int]] = defaultdict(set)
+        self._phrases: list[Phrase] = []
+        self._searched: OrderedDict[tuple[type, Any], tuple[str, set[Phrase], int]] = OrderedDict()
+        """For recent texts: their words, the phrases found in them, and how many phrases there were by then."""
         self._given: dict[int, tuple[set[Phrase], set[int]]] = {}
 
     def found_in(self, value: Any, reader: int) -> list[int]:
-        phrases = set()
-        for words in map(_words, leaves(value)):
-            for at, word in enumerate(words):
-                for length in self._lengths.get(word, ()):
-                    if (phrase := words[at : at + length]) in self._sources:
-                        phrases.add(phrase)
+        phrases = {phrase for leaf in leaves(value) for phrase in self._phrases_in(leaf)}
         sources = {source for phrase in phrases for source in self._sources[phrase]}
         self._given[reader] = phrases, sources
         return sorted(sources)
+
+    def _phrases_in(self, leaf: Any) -> set[Phrase]:
+        """A conversation's messages come again each turn, and are then searched only for the phrases that are new."""
+        key = type(leaf), leaf
+        spaced, found, known = self._searched.pop(key, ("", set[Phrase](), -_NEW_PHRASES - 1))
+        if len(self._phrases) - known <= _NEW_PHRASES:
+            found.update(phrase for phrase in self._phrases[known:] if f" {' '.join(phrase)} " in spaced)
+        else:
+            words = _words(leaf)
+            spaced = f" {' '.join(words)} "
+            starts = (words[at : at + n] for at, word in enumerate(words) for n in self._lengths.get(word, ()))
+            found.update(filter(self._sources.__contains__, starts))
+        self._searched[key] = spaced, found, len(self._phrases)
+        if len(self._searched) > _REMEMBERED:
+            self._searched.popitem(last=False)
+        return found
 
     def add(self, step: Step, output: Any) -> None:
         """A step is the source of what it adds. It passes on what it was given only if that is all it says."""
@@ -129,6 +145,8 @@ class _Outputs:
             others = [
                 s for s in self._sources.get(phrase, ()) if s not in feeders and self._tree.steps[s].parent != step.step
             ]
+            if phrase not in self._sources:
+                self._phrases.append(phrase)
             self._sources[phrase] = [*others[-_SOURCES:], step.step]
             self._lengths[phrase[0]].add(len(phrase))
 

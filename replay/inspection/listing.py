@@ -58,10 +58,7 @@ def runs(*, failed: bool = False, all: bool = False, limit: int | None = None, s
     if limit is not None and limit < 0:
         raise InputError(f"--limit must be 0 or more, not {limit}.")
     with Store(store) as opened:
-        found = opened.runs(purposes=None if all else ORIGINALS, last=None if failed else limit)
-    if failed:
-        found = [run for run in found if run.failed]
-        found = found if limit is None else found[max(0, len(found) - limit) :]
+        found = opened.runs(purposes=None if all else ORIGINALS, outcome="failed" if failed else None, last=limit)
     return RunList([summary_of(run) for run in found])
 
 
@@ -75,8 +72,7 @@ def select(store: Store, selection: Selection) -> list[Run]:
 
 def _select_part(store: Store, part: str) -> list[Run]:
     if part in ("all", "failed", "passed"):
-        originals = store.runs(purposes=ORIGINALS)
-        return [run for run in originals if part == "all" or (run.failed if part == "failed" else run.passed)]
+        return store.runs(purposes=ORIGINALS, outcome=None if part == "all" else part)
     if span := re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", part):
         first, last = store.run(int(span[1])), store.run(int(span[2] or span[1]))
         if first.id <= last.id:

@@ -101,7 +101,7 @@ def find_runs(store: Store, query: RunQuery, size: int = PAGE, patience: float =
 
 def newest_and_swapped(store: Store) -> list[Run] | None:
     """A part of a large store that is quick to read and leaves out no swap. None if the whole is quick to read."""
-    newest = store.find_runs(last=NEWEST + 1, purposes=ORIGINALS)
+    newest = store.runs(last=NEWEST + 1, purposes=ORIGINALS)
     if len(newest) <= NEWEST:
         return None
     runs = {run.id: run for run in newest[1:]}
@@ -117,7 +117,7 @@ def find_steps(store: Store, run: int, text: str) -> list[int]:
 def _candidates(store: Store, query: RunQuery, batch: int) -> Iterator[Run]:
     before = query.before
     while True:
-        found = store.find_runs(
+        found = store.runs(
             last=batch,
             before=before,
             purposes=ORIGINALS if query.parent is None and query.experiment is None else None,

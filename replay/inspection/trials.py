@@ -82,7 +82,7 @@ def trials_so_far(store: Store, experiment: int) -> list[Trial]:
 def own_experiment(store: Store, run: int, after: int) -> int | None:
     """The experiment in which this process has started a replay of `run`, later than the run `after`."""
     me = processes.identify(os.getpid())
-    replays = store.find_runs(parent=run, last=50)
+    replays = store.runs(parent=run, last=50)
     return next((each.experiment for each in replays if each.id > after and each.process == me), None)
 
 
@@ -94,7 +94,7 @@ def planned_swap(plan: Any) -> PlannedSwap:
 
 def swaps_of(store: Store, run: int, most: int = 200) -> list[int]:
     """The experiments that made the run's newest trials, oldest first."""
-    trials = store.find_runs(parent=run, last=most)
+    trials = store.runs(parent=run, last=most)
     return sorted({each.experiment for each in trials if each.experiment and each.purpose == "trial"})
 
 

@@ -53,10 +53,8 @@ def waiting(store: Store, author: str | None = None) -> list[Run]:
     """
     done = {x.run for x in store.standing_labels() if x.source == "person" and author in (None, x.author)}
     moved = [store.run(number) for number in sorted({note.run for note in store.notes(REQUEUE) if note.run})]
-    originals = store.runs(purposes=ORIGINALS)
     ordered = [run for run in moved if not run.passed]
-    ordered += [run for run in originals if run.failed]
-    ordered += [run for run in originals if needs_grade(run)]
+    ordered += [run for outcome in ("failed", "ungraded") for run in store.runs(purposes=ORIGINALS, outcome=outcome)]
     return list({run.id: run for run in ordered if run.id not in done}.values())
 
 

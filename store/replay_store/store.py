@@ -102,30 +102,15 @@ class Store:
         purposes: Sequence[Purpose] | None = None,
         parent: int | None = None,
         experiment: int | None = None,
-        last: int | None = None,
-    ) -> list[Run]:
-        """Runs, oldest first. `last` keeps only that many of the newest."""
-        where, parameters = _filters("r", parent=parent, experiment=experiment)
-        if purposes is not None:
-            where += f" AND r.purpose IN ({', '.join('?' * len(purposes))})"
-            parameters += purposes
-        return self._runs(where, parameters, last)
-
-    def find_runs(
-        self,
-        *,
-        last: int,
-        before: int | None = None,
-        purposes: Sequence[Purpose] | None = None,
-        parent: int | None = None,
-        experiment: int | None = None,
         outcome: str | None = None,
         agent: str | None = None,
         task: str | None = None,
         labelled: bool = False,
+        before: int | None = None,
+        last: int | None = None,
     ) -> list[Run]:
-        """The `last` runs that fit, oldest first. `outcome` is a key of OUTCOMES, `task` is part of a task's id or
-        family, and `labelled` keeps the runs that ever had a label."""
+        """The runs that fit, oldest first. `outcome` is a key of OUTCOMES, `task` is part of a task's id or family,
+        `labelled` keeps the runs that ever had a label, and `last` keeps only that many of the newest."""
         where, parameters = _filters("r", parent=parent, experiment=experiment)
         conditions = {
             "r.id < ?": before,
@@ -136,12 +121,16 @@ class Store:
         for condition, value in conditions.items():
             if value is not None:
                 where, parameters = f"{where} AND {condition}", [*parameters, value]
-        if purposes is not None:  # The + keeps SQLite off the index, after which it would sort every run.
-            where += f" AND +r.purpose IN ({', '.join('?' * len(purposes))})"
+        if purposes is not None:  # A + keeps SQLite off the index, with which it sorts every run to find the last.
+            where += f" AND {'+' * (last is not None)}r.purpose IN ({', '.join('?' * len(purposes))})"
             parameters += purposes
         where += f" AND ({OUTCOMES[outcome]})" if outcome else ""
         where += " AND r.id IN (SELECT run FROM labels)" if labelled else ""
         return self._runs(where, parameters, last)
+
+    def parents(self) -> list[tuple[int, int]]:
+        """Each replay with its parent, oldest first."""
+        return self.database.rows("SELECT id, parent FROM runs WHERE parent NOT NULL ORDER BY id")
 
     def count_replays(self, run: int) -> int:
         return int(self.database.rows("SELECT count(*) FROM runs WHERE parent = ?", [run])[0][0])
