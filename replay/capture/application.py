@@ -18,7 +18,7 @@ from replay.engine.session import Session
 from replay.engine.styles import ASYNC, SYNC, Style, drive
 from replay_store import processes
 from replay_store.codec.decode import decode
-from replay_store.codec.encode import encode
+from replay_store.codec.encode import encode_result
 from replay_store.database import StorePath
 from replay_store.errors import DecodeError, StoreError
 from replay_store.records import Run
@@ -87,7 +87,7 @@ class Recording:
         self, system: System, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Iterator[tuple[Frame | None, Task]]:
         given = system.input_of(args, kwargs)
-        encoded = encode(given)
+        encoded = encode_result(given)
         try:
             task = Task(decode(encoded.tree))  # The system may change its own copy.
         except DecodeError:

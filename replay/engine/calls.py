@@ -11,7 +11,7 @@ from replay.engine.steps import OpenStep
 from replay.engine.styles import ASYNC, SYNC, Style, drive, is_cancellation
 from replay.engine.styles import loop_is_running as loop_is_running
 from replay.engine.substitution import Substitution
-from replay_store.codec.encode import encode
+from replay_store.codec.encode import encode_result
 
 
 def call(definition: Definition, frame: Frame, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -64,7 +64,7 @@ async def _reuse(step: OpenStep, substitution: Substitution | None) -> Reply | N
 
 
 def _swapped(step: OpenStep, reply: Reply) -> dict[str, Any]:
-    output = step.session.journal.put(encode(reply.value))
+    output = step.session.journal.put(encode_result(reply.value))
     return {"origin": "swapped", "ending": "returned", "output": output, "error": None, "exception": None}
 
 
@@ -75,6 +75,6 @@ async def _run(step: OpenStep, substitution: Substitution | None) -> Reply:
         await step.wait_turn()
         if substitution is not None and not step.cut_short:
             reply = substitution.replace(reply) or reply
-    output = encode(reply.value) if reply.error is None else None
+    output = encode_result(reply.value) if reply.error is None else None
     running.end_ran(step, reply, output, swapped=substitution is not None and substitution.swapped)
     return reply

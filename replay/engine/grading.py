@@ -13,7 +13,7 @@ from replay.engine.provenance import now
 from replay.engine.replies import Reply
 from replay.engine.session import Session
 from replay.engine.styles import Style, is_cancellation
-from replay_store.codec.encode import Encoded, encode
+from replay_store.codec.encode import Encoded, encode_result
 from replay_store.codec.exceptions import summary
 from replay_store.records import RunDetails, RunEnd
 
@@ -80,7 +80,7 @@ async def conclude(
             details=details,
         )
 
-    stored = session.journal.put(output or encode(reply.value))
+    stored = session.journal.put(output or encode_result(reply.value))
     passed, details = None, RunDetails()
     if check is not None:
         try:

@@ -14,7 +14,7 @@ from replay.engine.grading import error_type
 from replay.engine.replies import Reply
 from replay.engine.steps import OpenStep
 from replay.engine.styles import is_cancellation
-from replay_store.codec.encode import Encoded, digest_of, encode
+from replay_store.codec.encode import Encoded, digest_of, encode_result
 from replay_store.codec.exceptions import summary
 from replay_store.records import Closing, Ending, StepEnd
 
@@ -71,7 +71,7 @@ def end_ran(
         ending=ending,
         output=None if output is None else journal.put(output),
         error=None if raised is None else summary(raised),
-        exception=None if raised is None else journal.put(encode(raised)),
+        exception=None if raised is None else journal.put(encode_result(raised)),
         model=step.usage.model,
         input_tokens=step.usage.input_tokens,
         output_tokens=step.usage.output_tokens,
@@ -88,7 +88,7 @@ def _closing(
     # An abandoned stream may be closed long after its caller has moved on.
     edits = arguments.edits() if arguments and ending != "abandoned" else []
     reusable = step.definition.kind != "agent" or step.definition.opaque
-    stored = encode(edits) if edits and reusable else None
+    stored = encode_result(edits) if edits and reusable else None
     own = owner.edits() if owner else []
     unstorable = None
     if output is not None and output.unstorable:

@@ -18,7 +18,7 @@ from replay.engine.steps import OpenStep
 from replay.engine.styles import ASYNC, SYNC, Style, drive, is_cancellation
 from replay.engine.substitution import Substitution
 from replay_store.codec.decode import decode
-from replay_store.codec.encode import digest_of, encode, from_tree
+from replay_store.codec.encode import digest_of, encode_result, from_tree
 from replay_store.codec.exceptions import summary
 from replay_store.errors import DecodeError
 from replay_store.records import Ending
@@ -102,7 +102,7 @@ class _Stream:
             self._end(reply, None)
             self.step.session.raise_if_stopped(self.step.parent)
         else:
-            self.trees.append(reply.value if self.step.definition.pack else encode(reply.value).tree)
+            self.trees.append(reply.value if self.step.definition.pack else encode_result(reply.value).tree)
             self.tail.append(reply.value)
         return reply
 
@@ -176,7 +176,7 @@ class _Stream:
         closing = isinstance(given.error, GeneratorExit)
         at = str(len(self.trees))
         if not closing and (given.error is not None or given.value is not None):
-            self.sent[at] = encode(summary(given.error) if given.error else given.value).tree
+            self.sent[at] = encode_result(summary(given.error) if given.error else given.value).tree
         if self.generator is not None:
             with inside(self.step.frame):
                 reply = await self.style.advance(self.generator, given)
@@ -211,9 +211,9 @@ class _Stream:
         step = self.step
         step.session.open_streams.pop(id(self), None)
         pack = step.definition.pack
-        output = encode(pack(self.trees)) if pack else from_tree(self.trees)
+        output = encode_result(pack(self.trees)) if pack else from_tree(self.trees)
         if step.reusing is None:
-            returned = encode(reply.value).tree
+            returned = encode_result(reply.value).tree
             exchange = (
                 from_tree({"sent": self.sent, "returned": returned}) if self.sent or returned is not None else None
             )

@@ -15,7 +15,7 @@ from replay.engine.steps import OpenStep
 from replay.engine.styles import collect
 from replay.values.conforming import MISSING, Mismatch, conform
 from replay_store.codec.decode import decode
-from replay_store.codec.encode import encode
+from replay_store.codec.encode import encode_result
 from replay_store.codec.exceptions import summary
 from replay_store.codec.plain import plain
 from replay_store.errors import DecodeError, InputError
@@ -68,7 +68,7 @@ class Substitution:
         as_recorded = self._swap.is_control or (self.rehearsal and recorded and recorded.origin == "swapped")
         replaced = None if self._given is MISSING else Reply(self._converted(reply))
         if self.rehearsal:
-            step.session.rehearsed[self._swap.step] = replaced and encode(replaced.value).text
+            step.session.rehearsed[self._swap.step] = replaced and encode_result(replaced.value).text
             replaced = None
         return self._recorded() if as_recorded else replaced
 

@@ -27,7 +27,7 @@ from replay.execution import programs, reproduction, task_inputs
 from replay.execution.jobs import Description, Job, Program, Report
 from replay.world.resources import PRIVATE_PATHS
 from replay_store.codec.decode import decode
-from replay_store.codec.encode import Encoded, encode
+from replay_store.codec.encode import Encoded, encode_result
 from replay_store.errors import DecodeError, InputError, StoreError
 from replay_store.records import Run, RunEnd
 from replay_store.store import Store
@@ -169,7 +169,7 @@ class _Attempt:
         context.fallback = session.root
         with context.inside(session.root):
             reply = drive(SYNC.run(call))
-        output = encode(reply.value)
+        output = encode_result(reply.value)
         self._let_background_finish()
         if (blocked := Path(job.folder, ".blocked")).exists():
             session.stop("blocked", f"{blocked.read_text()} {how_to_classify()}")

@@ -17,7 +17,7 @@ from replay_store.codec.encode import Encoded, from_tree
 from replay_store.records import Label
 from replay_store.store import Store
 
-_MARK = re.compile(r"<secret:(?=([\w.-]*))", re.ASCII)
+_MARK = re.compile(r"<secret:(?!:)(?=([\w.-]*))", re.ASCII)
 _IN_DATABASE = re.compile(rb"\0<secret [^ ]{1,200} (\d{1,4})>\0")
 
 

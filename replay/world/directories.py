@@ -95,7 +95,7 @@ class _DirectoryCopy(Copy):
                     with open(f"{self._root}/{name}", "rb") as file:
                         data = file.read()
                     self._refuse_outside_repository(name, data)
-                    scan.add(name, secrets.current().hide_bytes(data), f"{status.st_mode & 0o777:o}")
+                    scan.add(name, secrets.hide_in_file(data), f"{status.st_mode & 0o777:o}")
                     self._stamps[name] = _stamp(status), began
         except OSError as error:
             raise InputError(

@@ -18,7 +18,7 @@ from replay.world.states import Manifest, Scan, States
 from replay.world.worlds import World
 from replay_store.codec import classes
 from replay_store.codec.decode import decode
-from replay_store.codec.encode import encode
+from replay_store.codec.encode import encode_result
 from replay_store.codec.plain import plain, plain_value
 from replay_store.errors import DecodeError, InputError
 from replay_store.records import Change
@@ -73,7 +73,7 @@ class _MemoryCopy(Copy):
         fingerprint = self._fingerprint()
         if fingerprint is not None and fingerprint == self._seen:
             return None
-        encoded = encode(self._memory._value)
+        encoded = encode_result(self._memory._value)
         if encoded.unstorable:
             raise InputError(
                 f"The resource {self.name} cannot be stored: {encoded.unstorable}. Hold plain data or data "
@@ -87,7 +87,7 @@ class _MemoryCopy(Copy):
     def restore(self, state: str, states: States, location: Path, shared: Path) -> None:
         tree = _tree_of(states.manifest(state), states)
         if self._seen is None or self._seen != self._fingerprint():
-            self._tree = encode(self._memory._value).tree
+            self._tree = encode_result(self._memory._value).tree
         try:
             self._memory._value = _become(self._memory._value, self._tree, tree)
         except DecodeError as error:

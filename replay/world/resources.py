@@ -82,7 +82,7 @@ class Copy:
         """The state now, or None if it is known not to have changed since the last scan or restore."""
         scan = Scan({}, {})
         for name, data in self.resource.save().items():
-            scan.add(name, secrets.current().hide_bytes(data))
+            scan.add(name, secrets.hide_in_file(data))
         return scan
 
     def restore(self, state: str, states: States, location: Path, shared: Path) -> None:

@@ -204,3 +204,22 @@ def test_a_check_that_is_a_lambda_has_its_own_digest_and_not_the_systems(project
     project.edit("output == 1", "output == 2")
     third = digests()
     assert (first[0] != second[0] == third[0], first[1] == second[1] != third[1]) == (True, True)
+
+
+def test_text_that_looks_like_the_mark_of_a_secret_is_never_filled_in(project, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "a-key-of-some-length")
+    project.write("work/page.txt", "<secret:SHOP_KEY>")
+    project.record("""
+        work = replay.Directory("work")
+
+        @replay.tool(effect="read")
+        def fetch():
+            return ["<secret:SHOP_KEY>", b"<secret::SHOP_KEY>", os.environ["SHOP_KEY"]]
+
+        def solve(question):
+            got = fetch()
+            note(f"{got} {(work.path / 'page.txt').read_text()}")
+            return got
+    """)
+    assert replay.verify(1).reproduced
+    assert project.notes() == ["['<secret:SHOP_KEY>', b'<secret::SHOP_KEY>', 'a-key-of-some-length'] <secret:SHOP_KEY>"]

@@ -58,10 +58,19 @@ def _digest(text: bytes) -> str:
 
 
 def encode(value: object) -> Encoded:
-    if type(value) is str and value.isascii():
-        return from_tree(value, complete=True)
     walk = _Walk(one_way=False)
     return from_tree(walk.whole(value), complete=walk.complete)
+
+
+def encode_result(value: object) -> Encoded:
+    """For what a program made, and a replay gives back to it. Text that looks like a secret's mark stays text."""
+    if type(value) is str and value.isascii() and "<secret:" not in value:
+        return from_tree(value, complete=True)
+    walk = _Walk(one_way=False, escaping=True)
+    tree = walk.whole(value)
+    if b"<secret:" in (encoded := from_tree(tree, complete=walk.complete)).text:
+        return from_tree(places.map_strings(tree, secrets.escape), complete=walk.complete)
+    return encoded
 
 
 def encode_arguments(arguments: dict[str, Any]) -> Encoded:
@@ -104,7 +113,8 @@ def _is_valid(text: str) -> bool:
 
 
 class _Walk:
-    def __init__(self, *, one_way: bool) -> None:
+    def __init__(self, *, one_way: bool, escaping: bool = False) -> None:
+        self.escaping = escaping
         self.one_way = one_way
         self.complete = True
 
@@ -160,6 +170,7 @@ class _Walk:
         return tree
 
     def binary(self, tag: str, data: bytes) -> dict[str, Any]:
+        data = secrets.escape_bytes(data) if self.escaping else data
         return {"$": tag, "v": b64encode(secrets.current().hide_bytes(data)).decode()}
 
     def tagged(self, value: Any, cls: type, room: int) -> Any:
@@ -215,7 +226,7 @@ class _Walk:
         """An exception is stored without the parts that cannot be, such as the response it came with."""
 
         def storable(value: Any) -> Any:
-            walk = _Walk(one_way=False)
+            walk = _Walk(one_way=False, escaping=self.escaping)
             try:
                 tree = walk.tree(value, min(room, 24))
             except Exception:

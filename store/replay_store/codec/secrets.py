@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -11,7 +12,8 @@ from replay_store.codec.places import map_strings
 MIN_LENGTH = 12
 
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)S?(?![A-Z])", re.IGNORECASE)
-_MARK = re.compile(r"<secret:([\w.-]+)>", re.ASCII)
+_MARK = re.compile(r"<secret:(:*)([\w.-]+)>", re.ASCII)
+"""With more colons it is no mark, but text that looked like one."""
 
 
 class Secrets:
@@ -42,6 +44,8 @@ class Secrets:
 
 _secrets = Secrets({})
 _environment: Any = None
+_unfilled: set[str] = set()
+"""Marks that the program was given in place of their secrets."""
 
 
 def current() -> Secrets:
@@ -68,6 +72,19 @@ def _is_text(value: str) -> bool:
     return not any("\ud800" <= character <= "\udfff" for character in value)
 
 
+def escape(text: str) -> str:
+    """For what a program got from elsewhere, such as a web page: a replay must not fill a secret into that."""
+    return _MARK.sub(lambda mark: mark[0] if mark[0] in _unfilled else f"<secret::{mark[1]}{mark[2]}>", text)
+
+
+def escape_bytes(data: bytes) -> bytes:
+    return _in_bytes(escape, data)
+
+
+def hide_in_file(data: bytes) -> bytes:
+    return current().hide_bytes(escape_bytes(data))
+
+
 def reveal(text: str) -> str:
     """Put today's value of each secret back. One that is not set keeps its mark, and so still matches."""
     if "<secret:" not in text:
@@ -76,11 +93,20 @@ def reveal(text: str) -> str:
 
 
 def reveal_bytes(data: bytes) -> bytes:
+    return _in_bytes(reveal, data)
+
+
+def _in_bytes(change: Callable[[str], str], data: bytes) -> bytes:
     if b"<secret:" not in data:
         return data
-    return reveal(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    return change(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def _value(mark: re.Match[str]) -> str:
-    value = os.environ.get(mark[1], "")
-    return value if len(value) >= MIN_LENGTH and _SECRET_NAME.search(mark[1]) else mark[0]
+    if mark[1]:
+        return f"<secret{mark[1]}{mark[2]}>"
+    value = os.environ.get(mark[2], "")
+    if len(value) >= MIN_LENGTH and _SECRET_NAME.search(mark[2]):
+        return value
+    _unfilled.add(mark[0])
+    return mark[0]
