@@ -11,6 +11,7 @@ from contextlib import aclosing, closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from replay.capture.ambient import unrecorded
 from replay.capture.context import current
 from replay.capture.wrappers import wrap
 from replay.engine.outages import is_outage_status
@@ -89,11 +90,17 @@ class Exchange:
             finally:
                 self._pack(self._received)
 
-        def pretend(body: bytes) -> Items:
-            yield _PRETENDED
-            yield body
+        def aside(pretended: bytes | None) -> Items:
+            if pretended is not None:
+                yield from (_PRETENDED, pretended)
+                return
+            with closing(send(self.request)) as items:
+                with unrecorded():
+                    head = next(items)
+                yield head
+                yield from items
 
-        items: Items = self._begin(fetch, pretend)
+        items: Items = self._begin(fetch, aside)
         return items
 
     def open_async(self, send: Callable[[Request], AsyncItems]) -> AsyncItems:
@@ -110,11 +117,19 @@ class Exchange:
             finally:
                 self._pack(self._received)
 
-        async def pretend(body: bytes) -> AsyncItems:
-            yield _PRETENDED
-            yield body
+        async def aside(pretended: bytes | None) -> AsyncItems:
+            if pretended is not None:
+                yield _PRETENDED
+                yield pretended
+                return
+            async with aclosing(send(self.request)) as items:
+                with unrecorded():
+                    head = await anext(items)
+                yield head
+                async for chunk in items:
+                    yield chunk
 
-        items: AsyncItems = self._begin(fetch, pretend)
+        items: AsyncItems = self._begin(fetch, aside)
         return items
 
     def gave(self, chunk: bytes) -> bytes:
@@ -139,11 +154,11 @@ class Exchange:
 
     # Which step it is
 
-    def _begin(self, fetch: Callable[..., Any], pretend: Callable[[bytes], Any]) -> Any:
+    def _begin(self, fetch: Callable[..., Any], aside: Callable[[bytes | None], Any]) -> Any:
+        """`fetch` is the body of a step. `aside` is for a request that is none, and may only pretend to send it."""
         frame, request, session = self._frame, self.request, self._frame.session
         if effects.is_upload(request) or effects.is_sign_in(request):
-            reply = effects.pretended_reply(request, session.plan if session else None)
-            return fetch(None) if reply is None else pretend(reply)
+            return aside(effects.pretended_reply(request, session.plan if session else None))
         if session is not None and self._dialect is not None and not frame.hidden:
             server_state.refuse_stale(session, frame.step, request.fields)
             if request.fields.get("stream"):

@@ -462,3 +462,4 @@ def test_azures_deployments_keys_and_tokens(project, server, warm):
     assert replay.verify(1).reproduced and server.seen == []
     result = replay.swap(1, "planner", with_model="strong", max_pairs=1)
     assert (result.substitute_passes, result.control_passes) == (1, 0), result.reason
+    assert "not captured" not in str(result.warnings)

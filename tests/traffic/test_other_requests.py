@@ -192,6 +192,17 @@ def test_a_trace_upload_is_no_step_and_a_replay_does_not_send_it(project, server
     assert (run.steps, replay.verify(1).reproduced, len(server.seen)) == ([], True, 1)
 
 
+def test_an_async_sign_in_is_no_step_and_a_verify_does_not_send_it(project, server):
+    server.script = lambda seen: {"access_token": "granted"}
+    run = project.record("""
+        import httpx
+        async def solve(question):
+            url, form = os.environ["SERVER_URL"] + "/a/oauth2/v2.0/token", {"grant_type": "client_credentials"}
+            return "access_token" in (await httpx.AsyncClient().post(url, data=form)).json()
+    """)
+    assert (run.output, run.steps, replay.verify(1).reproduced, len(server.seen)) == (True, [], True, 1)
+
+
 def test_a_connection_that_is_not_captured_is_warned_of_by_its_line(project, server):
     project.record("""
         import urllib.request
