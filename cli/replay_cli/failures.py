@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from replay import InputError, ReplayError
-from replay_cli import screen
+from replay_cli.terminal import screen
 
 
 @contextmanager

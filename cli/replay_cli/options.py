@@ -20,10 +20,17 @@ def _settings(_context: click.Context, _option: click.Parameter, given: tuple[st
     return dict(setting.split("=", 1) for setting in given)
 
 
+def _groups(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    groups = dict(group.partition("=")[::2] for group in given)
+    if len(groups) < len(given) or not all([*groups, *groups.values()]):
+        raise click.BadParameter("expected NAME=A,B, with a different name for each group")
+    return groups
+
+
 def _jobs(context: click.Context, _option: click.Parameter, given: int | None) -> None:
     """Left out, it is left to the function, whose default depends on --scheduler."""
-    if given is not None or context.params.get("scheduler") is None:
-        context.params["jobs"] = given or 1
+    if given is not None:
+        context.params["jobs"] = given
 
 
 common = _all(
@@ -45,19 +52,21 @@ parallel = _all(
         help="End a run after this long.",
     ),
 )
+prices = click.option("--prices", metavar="FILE", help="The price list. Default: $REPLAY_PRICES.")
+dry_run = click.option("--dry-run", is_flag=True, help="Check everything and say what would be spent.")
 spending = _all(
     parallel,
     click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Make at most this many live model calls."),
     click.option("--max-cost", type=click.FloatRange(0), metavar="AMOUNT", help="Stop once this much is spent."),
-    click.option("--prices", metavar="FILE", help="The price list. Default: $REPLAY_PRICES."),
+    prices,
     click.option(
         "--allow", multiple=True, metavar="NAME[=N]", help="Let this irreversible tool really fire, N times at most."
     ),
     click.option("--keep", is_flag=True, help="Leave private copies of the resources to look at."),
-    click.option("--dry-run", is_flag=True, help="Check everything and say what would be spent."),
+    dry_run,
 )
 scheduler = click.option(
-    "--scheduler", is_eager=True, metavar="ADDRESS", help="Make the runs on this Dask cluster, on all its threads."
+    "--scheduler", metavar="ADDRESS", help="Make the runs on this Dask cluster, on all its threads."
 )
 continuing = click.option("--continue", "continue_", is_flag=True, help="Go on from where the same command stopped.")
 check = click.option("--check", metavar="MODULE:FUNCTION", help="Grade with this, not the system's own check.")
@@ -87,3 +96,44 @@ sequential = _all(
 )
 trials = _all(check, replaying, spending, scheduler, continuing, common)
 """For every command that makes trials of recorded runs."""
+
+# Choosing labels
+
+source = click.option(
+    "--source",
+    type=click.Choice(["person", "experiment", "judge", "all"]),
+    help="Whose labels. Default: people's, else experiments', else judges'.",
+)
+whose = _all(
+    source,
+    click.option("--author", metavar="NAME", help="Only this person's or this judge's labels."),
+)
+labelled_runs = _all(
+    click.option("--cluster", metavar="NAME", help="A cluster, an agent or a hand-off, from `replay clusters`."),
+    runs,
+    whose,
+)
+
+# Experiments on a suite
+
+choosing = _all(
+    click.option("--modules", metavar="A,B", help="Measure only these. A+B is two turned off together."),
+    click.option(
+        "--group", "groups", multiple=True, callback=_groups, metavar="NAME=A,B", help="Treat these as one module."
+    ),
+    click.option("--metric", default="passed", metavar="NAME", help="A metric of the check. Default: passed."),
+    click.option("--lower-is-better", is_flag=True, help="The metric counts something bad."),
+)
+measuring = _all(
+    check,
+    config,
+    click.option("--off", multiple=True, metavar="NAME", help="Hold this module off throughout."),
+    click.option("--split", type=click.Choice(["dev", "held-out"]), help="Use one part of the suite, cut by family."),
+    click.option("--unit", type=click.Choice(["task", "family"]), help="Default: family, if there are five or more."),
+    click.option("--share/--no-share", default=True, help="Reuse the steps that configurations have in common."),
+    spending,
+    scheduler,
+    continuing,
+    common,
+)
+this_suite = click.option("--this-suite", is_flag=True, help="Ask about these very tasks, not new ones like them.")

@@ -1,11 +1,17 @@
 """What the terminal, the page and the report say alike of a result, and the tone in which they show each verdict."""
 
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
+from replay.wording import count, listing
+
 if TYPE_CHECKING:
+    from replay.execution.budget import Cost
     from replay.inspection.diffs import StepDiff
-    from replay.structure.results import SuiteResult
+    from replay.stats.agreement import Agreement
+    from replay.structure.results import Interval, SuiteResult
 
 _TONES = {
     "good": "passed fixes helps fixed found still_passes",
@@ -65,3 +71,67 @@ def exactness(result: "SuiteResult") -> str:
     """Why a reading can be definite beside an interval that holds zero."""
     exact = result.deterministic and result.scope == "new_tasks"
     return "The system is deterministic, so the readings are exact for these tasks." if exact else ""
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return (
+        f"{seconds * 1000:.0f} ms"
+        if seconds < 1
+        else f"{seconds:.1f} s"
+        if seconds < 120
+        else f"{seconds / 60:.0f} min"
+    )
+
+
+def cost(spent: "Cost") -> str:
+    parts = [count(spent.runs, "run"), count(spent.live_steps, "live step")]
+    parts += [f"{spent.reused_steps:,} reused"] if spent.reused_steps else []
+    parts.append(count(spent.model_calls, "model call"))
+    if spent.input_tokens or spent.output_tokens:
+        parts.append(f"{spent.input_tokens:,} tokens in and {spent.output_tokens:,} out")
+    parts += [] if spent.money is None else [f"{spent.money:.4f} at your prices"]
+    return ", ".join(parts + ([duration(spent.seconds)] if spent.seconds else []))
+
+
+def level(value: float | None, metric: str) -> str:
+    return "" if value is None else f"{value:.1%}" if metric == "passed" else _number(value)
+
+
+def change(value: float | None, metric: str) -> str:
+    """For `passed`, in points."""
+    if not value:
+        return "" if value is None else "0"
+    return ("+" if value > 0 else "-") + (f"{abs(value) * 100:.1f}" if metric == "passed" else _number(abs(value)))
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else format(Decimal(f"{value:.3g}"), "f")
+
+
+def span(interval: "Interval | None", metric: str, write: Callable[[float, str], str] = change) -> str:
+    if interval is None:
+        return "none"
+    return "exact" if interval[0] == interval[1] else " to ".join(write(end, metric) for end in interval)
+
+
+def basis(result: "SuiteResult") -> str:
+    part = f" of the {result.split} part" if result.split else ""
+    size = f"{count(result.tasks, 'task')}{part}, {count(result.repeats, 'repeat')}."
+    if result.scope == "this_suite":
+        return f"{size} Intervals are 95%, for these very tasks."
+    units = f"the {result.units} families" if result.unit == "family" else "the task"
+    return f"{size} Intervals are 95%, for new tasks like these, with {units} as the unit."
+
+
+def agreement(found: "Agreement") -> tuple[str, str, str]:
+    return (
+        f"{found.matches} of {found.total} ({found.accuracy:.0%})",
+        "95% interval {:.0%} to {:.0%}".format(*found.interval),
+        "no kappa" if found.kappa is None else f"kappa {found.kappa:.2f}",
+    )
+
+
+def runs(numbers: Sequence[int]) -> str:
+    return f"{'run' if len(numbers) == 1 else 'runs'} {listing(numbers, 40)}"

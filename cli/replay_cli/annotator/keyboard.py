@@ -22,7 +22,7 @@ from replay.capture.definitions import NOT_GIVEN
 from replay.inspection.views import StepView, view_of
 from replay.labels.queues import Queue, needs_grade, reply_as_text, reply_from_text
 from replay_cli.annotator.reader import Line, Reader
-from replay_cli.screen import safe
+from replay_cli.terminal.screen import safe
 from replay_store.records import Run
 
 _HELP = """\

@@ -7,7 +7,7 @@ from rich.cells import chop_cells
 
 from replay.inspection.views import RunView, StepView
 from replay.wording import brief, glimpse
-from replay_cli.screen import readable, safe
+from replay_cli.terminal.screen import readable, safe
 
 Line = list[tuple[str, str]]
 """Pieces of text, each after its style."""

@@ -4,18 +4,19 @@ import click
 
 import replay
 from replay.structure.results import AblationResult
-from replay_cli import options, phrases, progress, screen, suites
-from replay_cli.plots import interval_plots
+from replay_cli import options, phrases
+from replay_cli.terminal import progress, screen, suites
+from replay_cli.terminal.plots import interval_plots
 
 
 @click.command("ablate")
 @click.argument("system")
 @options.tasks
-@suites.choosing
+@options.choosing
 @click.option("--pairs", is_flag=True, help="Also turn every two off together, and give their interaction.")
 @options.repeats
-@suites.this_suite
-@suites.measuring
+@options.this_suite
+@options.measuring
 def command(as_json: bool, **given: Any) -> None:
     """Turn each module of SYSTEM off, and measure what is lost on a suite of tasks.
 
@@ -42,9 +43,9 @@ def render(result: AblationResult) -> None:
         ("on", result.full, result.full_interval),
         ("off", result.empty, result.empty_interval),
     ):
-        screen.say(f"All {name}: {suites.level(value, metric)} ({suites.span(interval, metric, suites.level)})")
-    gain, total = (suites.change(value, metric) for value in (result.total_gain, result.sum_of_deltas))
-    screen.say(f"True gain: {gain} ({suites.span(result.total_gain_interval, metric)}). ΣΔ: {total}.")
+        screen.say(f"All {name}: {phrases.level(value, metric)} ({phrases.span(interval, metric, phrases.level)})")
+    gain, total = (phrases.change(value, metric) for value in (result.total_gain, result.sum_of_deltas))
+    screen.say(f"True gain: {gain} ({phrases.span(result.total_gain_interval, metric)}). ΣΔ: {total}.")
     if len(result.modules) > 1:
         screen.say(result.additivity)
     _interactions(result)
@@ -55,9 +56,9 @@ def _modules(result: AblationResult) -> None:
     metric, effects = result.metric, result.modules.values()
     columns: dict[str, list[Any]] = {
         "module": list(result.modules),
-        "without": [suites.level(each.without, metric) for each in effects],
-        "Δ points" if metric == "passed" else "Δ": [suites.change(each.delta, metric) for each in effects],
-        "interval": [suites.span(each.interval, metric) for each in effects],
+        "without": [phrases.level(each.without, metric) for each in effects],
+        "Δ points" if metric == "passed" else "Δ": [phrases.change(each.delta, metric) for each in effects],
+        "interval": [phrases.span(each.interval, metric) for each in effects],
         "": interval_plots([(each.delta, each.interval) for each in effects]),
         "verdict": [suites.word(each.verdict) for each in effects],
     }
@@ -65,7 +66,7 @@ def _modules(result: AblationResult) -> None:
         values = [getattr(each.upkeep, field) for each in effects]
         values = [round(value, 2) for value in values] if field == "seconds" else values
         if any(values):
-            columns[name] = [suites.change(value, name) for value in values]
+            columns[name] = [phrases.change(value, name) for value in values]
     screen.table(list(columns), zip(*columns.values(), strict=True), right=[1, 2, *range(6, len(columns))])
     screen.say(screen.paint("After the verdict: what having the module adds to each run.", "dim"))
 
@@ -78,8 +79,8 @@ def _interactions(result: AblationResult) -> None:
     rows = [
         (
             " and ".join(e.modules),
-            suites.change(e.value, metric),
-            suites.span(e.interval, metric),
+            phrases.change(e.value, metric),
+            phrases.span(e.interval, metric),
             plot,
             suites.word(e.reading),
         )

@@ -6,7 +6,8 @@ import click
 import replay
 from replay.judging.disagreements import AgentEstimates, Swaps
 from replay.judging.estimators import AgentsResult
-from replay_cli import options, phrases, screen
+from replay_cli import options, phrases
+from replay_cli.terminal import screen
 
 
 @click.command("agents")

@@ -7,8 +7,9 @@ import replay
 from replay.labels.annotating import Annotation, GradeResult
 from replay.labels.queues import Queue, QueueSummary
 from replay.wording import count, glimpse
-from replay_cli import options, screen
-from replay_cli.labels import agreements
+from replay_cli import options
+from replay_cli.terminal import screen
+from replay_cli.terminal.labels import agreements
 from replay_store.store import Store
 
 
@@ -27,7 +28,7 @@ from replay_store.store import Store
 @click.option("--fail", "fails", is_flag=True, help="Grade the run as failed.")
 @click.option("--ungrade", is_flag=True, help="Take the grade back, so that the check's stands.")
 @click.option("--again", is_flag=True, help="Also go through the runs that only others have labelled.")
-@click.option("--author", metavar="NAME", help="Default: $REPLAY_AUTHOR, else your login name.")
+@click.option("--author", metavar="NAME", help="Who signs the labels. Default: $REPLAY_AUTHOR, else your login.")
 @options.common
 def command(
     runs: tuple[str, ...],

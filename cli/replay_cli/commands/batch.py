@@ -4,13 +4,13 @@ import click
 
 import replay
 from replay.causes.results import BatchResult
-from replay_cli import options, phrases, progress, screen
-from replay_cli.causes import ending, left_out, named, verdict
-from replay_cli.labels import labelled_runs
+from replay_cli import options, phrases
+from replay_cli.terminal import progress, screen
+from replay_cli.terminal.causes import ending, left_out, verdict
 
 
 @click.command("batch")
-@labelled_runs
+@options.labelled_runs
 @click.option("--agent", metavar="NAME", help="Replace this agent's reply, and not the labelled step's.")
 @click.option("--call", type=int, metavar="K", help="Which of its calls, from 1.")
 @click.option("--with", "with_file", metavar="FOLDER", help="Substitutes in files named by task, or one file for all.")
@@ -50,10 +50,14 @@ def render(result: BatchResult) -> None:
         screen.table(["run", "task", "replaced", "pass with", "without", "alone"], rows, right=[0], indent="  ")
     if result.not_fixed:
         screen.say()
-        screen.say(f"It does not fix {named(result.not_fixed)}. Look for another cause there, and another cluster.")
+        screen.say(
+            f"It does not fix {phrases.runs(result.not_fixed)}. Look for another cause there, and another cluster."
+        )
     if result.never_passed:
         screen.say()
-        screen.say(f"No counted trial of {named(result.never_passed)} passed with it. Another cluster may fit better.")
+        screen.say(
+            f"No counted trial of {phrases.runs(result.never_passed)} passed with it. Another cluster may fit better."
+        )
     withheld = [each for each in result.results if each.pooled and each.verdict == "inconclusive" and not each.too_few]
     left_out("No verdict", [(each.run, each.reason) for each in withheld])
     left_out("Not tested", [(each.run, each.reason) for each in result.results if not each.pooled])

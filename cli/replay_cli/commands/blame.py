@@ -6,8 +6,9 @@ import replay
 from replay.causes.blaming import MAX_COMBINATIONS
 from replay.causes.results import BlameResult, RunBlame
 from replay.wording import listing
-from replay_cli import options, phrases, progress, screen
-from replay_cli.causes import ending, left_out, verdict
+from replay_cli import options, phrases
+from replay_cli.terminal import progress, screen
+from replay_cli.terminal.causes import ending, left_out, verdict
 
 
 @click.command("blame")

@@ -6,8 +6,9 @@ import replay
 from replay.judging.calibration import CalibrationResult
 from replay.stats.agreement import Agreement
 from replay.wording import count, listing
-from replay_cli import options, screen
-from replay_cli.labels import agreements, figures
+from replay_cli import options, phrases
+from replay_cli.terminal import screen
+from replay_cli.terminal.labels import agreements
 
 
 @click.command("calibrate")
@@ -42,4 +43,4 @@ def render(result: CalibrationResult) -> None:
 
 def _row(what: str, found: Agreement) -> tuple[str, ...]:
     answer = f"step {found.constant}" if isinstance(found.constant, int) else found.constant
-    return what, *figures(found), f"always {answer}: {found.constant_matches} ({found.constant_accuracy:.0%})"
+    return what, *phrases.agreement(found), f"always {answer}: {found.constant_matches} ({found.constant_accuracy:.0%})"

@@ -6,7 +6,8 @@ import click
 import replay
 from replay.structure.questions.check import CheckResult
 from replay.wording import glimpse
-from replay_cli import options, progress, screen
+from replay_cli import options
+from replay_cli.terminal import progress, screen
 
 _COLOURS = {"tells_apart": "green", "confuses": "red", "inconclusive": "yellow"}
 _KNOWN = {True: "good", False: "bad", None: "unknown"}

@@ -8,15 +8,16 @@ from replay.labels.clustering import Clusters, Group
 from replay.labels.standing import GIVERS
 from replay.values.differences import shorten
 from replay.wording import count, listing
-from replay_cli import options, screen
-from replay_cli.labels import agreements, bar, whose
+from replay_cli import options
+from replay_cli.terminal import screen
+from replay_cli.terminal.labels import agreements, bar
 
 _WITH_EXAMPLES = 5
 
 
 @click.command("clusters")
 @options.runs
-@whose
+@options.whose
 @options.common
 def command(runs: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Group each run's first deviation by agent and failure mode, and by hand-off.

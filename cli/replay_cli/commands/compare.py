@@ -7,9 +7,11 @@ from typing import Any
 import click
 
 import replay
+from replay.inputs.tables import as_cell
 from replay.structure.results import Cell, CompareResult, RungResult
-from replay_cli import options, progress, screen, suites
-from replay_cli.plots import interval_plots
+from replay_cli import options, phrases
+from replay_cli.terminal import progress, screen, suites
+from replay_cli.terminal.plots import interval_plots
 
 _CSV_HEADER = ["rung", "metric", "value", "low", "high", "change", "change_low", "change_high", "verdict"]
 
@@ -18,14 +20,16 @@ _CSV_HEADER = ["rung", "metric", "value", "low", "high", "change", "change_low",
 @click.argument("system")
 @options.tasks
 @click.option("--ladder", required=True, metavar="FILE", help="The configurations, in TOML.")
-@click.option("--format", "form", type=click.Choice(["table", "markdown", "csv", "json"]), default="table")
+@click.option(
+    "--format", "form", type=click.Choice(["table", "markdown", "csv", "json"]), default="table", help="Default: table."
+)
 @click.option("--baseline", metavar="FILE", help="An earlier --json. Exit with 1 if a metric has worsened since.")
 @click.option("--tolerance", type=float, default=0.0, metavar="AMOUNT", help="A loss that the gate lets through.")
 @click.option("--k", type=int, metavar="K", help="For pass^k. Default: the number of repeats.")
 @click.option("--timed", is_flag=True, help="Give time for a deterministic system too. Output then varies.")
 @options.repeats
-@suites.this_suite
-@suites.measuring
+@options.this_suite
+@options.measuring
 def command(as_json: bool, form: str, **given: Any) -> None:
     """Measure a ladder of configurations of SYSTEM on every metric, each rung against the one before.
 
@@ -52,14 +56,14 @@ def _matrix(result: CompareResult) -> list[list[str]]:
 
     def entry(cell: Cell, metric: str) -> str:
         star = "*" if cell.verdict in ("helps", "hurts") else ""
-        change = "" if cell.change is None else f" ({suites.change(cell.change, metric)}{star})"
-        return suites.level(cell.value, metric) + change
+        change = "" if cell.change is None else f" ({phrases.change(cell.change, metric)}{star})"
+        return phrases.level(cell.value, metric) + change
 
     rows = [
         [
             rung.name,
             *(entry(rung.metrics[metric], metric) for metric in result.metrics),
-            *(suites.level(value, name) for name, value in _extras(result, rung).items()),
+            *(phrases.level(value, name) for name, value in _extras(result, rung).items()),
         ]
         for rung in result.rungs
     ]
@@ -74,8 +78,8 @@ def _changes(result: CompareResult, metric: str) -> list[list[str]]:
         [
             metric,
             name,
-            suites.change(cell.change, metric),
-            suites.span(cell.change_interval, metric),
+            phrases.change(cell.change, metric),
+            phrases.span(cell.change_interval, metric),
             cell.verdict or "",
         ]
         for name, cell in cells.items()
@@ -84,8 +88,8 @@ def _changes(result: CompareResult, metric: str) -> list[list[str]]:
 
 def _regressions(result: CompareResult) -> list[str]:
     return [
-        f"{each.rung}: {each.metric} went from {suites.level(each.baseline, each.metric)} "
-        f"to {suites.level(each.value, each.metric)}"
+        f"{each.rung}: {each.metric} went from {phrases.level(each.baseline, each.metric)} "
+        f"to {phrases.level(each.value, each.metric)}"
         for each in (result.gate.regressions if result.gate else ())
     ]
 
@@ -129,7 +133,7 @@ def as_markdown(result: CompareResult) -> None:
     table(*_matrix(result))
     if changes := [row for metric in result.metrics for row in _changes(result, metric)]:
         table(["metric", "rung", "change", "interval", "verdict"], *changes)
-    for line in [f"{_LEGEND} {suites.basis(result)}", *_regressions(result), *_cautions(result)]:
+    for line in [f"{_LEGEND} {phrases.basis(result)}", *_regressions(result), *_cautions(result)]:
         screen.say()
         screen.say(text(line))
 
@@ -143,7 +147,7 @@ def as_csv(result: CompareResult) -> None:
     """A row for each rung and metric. What has no place in one goes to standard error."""
 
     def text(name: str) -> str:
-        return "'" * name.lstrip().startswith(("=", "+", "-", "@")) + screen.safe(name)
+        return as_cell(screen.safe(name))
 
     rows: list[list[object]] = [[*_CSV_HEADER]]
     for rung in result.rungs:

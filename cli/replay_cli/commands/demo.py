@@ -4,8 +4,9 @@ import click
 
 import replay
 from replay.starter.writing import DEFAULT_DIRECTORY, DemoResult
-from replay_cli import options, progress, screen
-from replay_cli.commands.record import headline
+from replay_cli import options
+from replay_cli.terminal import progress, screen
+from replay_cli.terminal.runs import recorded
 
 
 @click.command("demo")
@@ -23,7 +24,7 @@ def command(as_json: bool, **given: Any) -> None:
 
 
 def render(result: DemoResult) -> None:
-    screen.say(screen.paint(f"Wrote the demo to {result.directory.rstrip('/')}/. {headline(result)}", "bold"))
+    screen.say(screen.paint(f"Wrote the demo to {result.directory.rstrip('/')}/. {recorded(result.runs)}", "bold"))
     screen.say(
         "Its agents answer questions about a shop. They are rule-based: no model is called, and no key is needed."
     )

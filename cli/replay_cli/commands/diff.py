@@ -1,13 +1,12 @@
-from collections.abc import Sequence
-
 import click
 
 import replay
 from replay.inspection.diffs import RunDiff
-from replay.values.differences import Difference
 from replay.wording import Suggestion
-from replay_cli import options, screen
+from replay_cli import options
 from replay_cli.phrases import change_of
+from replay_cli.terminal import screen
+from replay_cli.terminal.differences import differences
 
 _MARKS = {"same": " ", "input": "~", "output": "~", "world": "~", "removed": "-", "added": "+"}
 
@@ -26,16 +25,6 @@ def command(runs: tuple[int, ...], run: tuple[int, ...], store: str | None, as_j
     if not 1 <= len(chosen) <= 2:
         raise click.UsageError("Name two runs, or one replay.")
     screen.present(replay.diff(*chosen, store=store), as_json, render)
-
-
-def differences(what: str, found: Sequence[Difference], most: int, indent: str = "    ") -> None:
-    for difference in found[:most]:
-        before, after = difference.excerpts(screen.width() - len(indent) - 4)
-        screen.say(indent, screen.paint(".".join(filter(None, [what, difference.path])), "dim"))
-        screen.say(indent, screen.paint(f"- {before}", "red"))
-        screen.say(indent, screen.paint(f"+ {after}", "green"))
-    if len(found) > most:
-        screen.say(indent, screen.paint(f"and more in its {what}", "dim"))
 
 
 def render(result: RunDiff) -> None:

@@ -5,7 +5,8 @@ import click
 import replay
 from replay.inspection.health import DoctorResult
 from replay.wording import count, listing
-from replay_cli import options, progress, screen
+from replay_cli import options
+from replay_cli.terminal import progress, screen
 
 _LISTED = 30
 

@@ -8,7 +8,8 @@ import replay
 from replay.inspection.experiments import ExperimentList, ExperimentView
 from replay.values.differences import shorten
 from replay.wording import Suggestion, count, glimpse
-from replay_cli import options, phrases, screen
+from replay_cli import options, phrases
+from replay_cli.terminal import screen
 
 # Kinds whose command has a `render` for the result that it stores. Stored text never names what is imported.
 _RENDERED = ("ablate", "batch", "blame", "compare", "power", "recheck", "record", "shapley", "swap")

@@ -3,7 +3,8 @@ import click
 import replay
 from replay.exports.formats import FORMATS, ExportResult
 from replay.wording import count
-from replay_cli import options, screen
+from replay_cli import options
+from replay_cli.terminal import screen
 
 _FORMATS = "\n".join(f"  {name:<12} {line}" for name, line in FORMATS.items())
 

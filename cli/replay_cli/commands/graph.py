@@ -7,7 +7,8 @@ import click
 import replay
 from replay.inspection.graphs import Edge, Folding, Graph, Node
 from replay.wording import count, listing
-from replay_cli import options, screen
+from replay_cli import options
+from replay_cli.terminal import screen
 
 _VERBS = {"call": "called by", "reply": "after", "data": "uses"}
 
@@ -15,7 +16,9 @@ _VERBS = {"call": "called by", "reply": "after", "data": "uses"}
 @click.command("graph")
 @options.run
 @click.option("--by", type=click.Choice(["step", "agent", "role"]), default="step", help="What a node is.")
-@click.option("--format", "form", type=click.Choice(["text", "mermaid", "dot", "json"]), default="text")
+@click.option(
+    "--format", "form", type=click.Choice(["text", "mermaid", "dot", "json"]), default="text", help="Default: text."
+)
 @options.common
 def command(run: int, by: Folding, form: str, store: str | None, as_json: bool) -> None:
     """Draw what fed what in a run: calls, replies, and data that reappears in a later input.

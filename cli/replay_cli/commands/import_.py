@@ -8,8 +8,9 @@ import replay
 from replay.importers.formats import NAMES
 from replay.importers.results import FileReport, ImportResult
 from replay.wording import count, listing
-from replay_cli import options, progress, screen
-from replay_cli.commands.runs import tally
+from replay_cli import options
+from replay_cli.terminal import progress, screen
+from replay_cli.terminal.runs import tally
 
 
 @click.command("import")

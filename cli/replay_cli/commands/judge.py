@@ -8,8 +8,9 @@ import replay
 from replay.judging.judges import JudgeResult
 from replay.values.differences import shorten
 from replay.wording import count
-from replay_cli import options, progress, screen
-from replay_cli.labels import bar
+from replay_cli import options, phrases
+from replay_cli.terminal import progress, screen
+from replay_cli.terminal.labels import bar
 
 _LOWEST = 5
 _LABELS = 20
@@ -29,8 +30,8 @@ _LABELS = 20
 @click.option(
     "--max-cost", type=click.FloatRange(0), metavar="AMOUNT", help="With --model: stop once this much is spent."
 )
-@click.option("--prices", metavar="FILE", help="The price list. Default: $REPLAY_PRICES.")
-@click.option("--dry-run", is_flag=True, help="Check everything and say what would be spent.")
+@options.prices
+@options.dry_run
 @options.continuing
 @options.common
 def command(runs: tuple[str, ...], as_json: bool, **given: Any) -> None:
@@ -63,7 +64,7 @@ def render(result: JudgeResult) -> None:
             f"{cost.input_tokens:,} tokens in and {cost.output_tokens:,} out",
         ]
         parts += [] if cost.money is None else [f"{cost.money:.4f} at your prices"]
-        parts += [screen.duration(cost.seconds)] if cost.seconds else []
+        parts += [phrases.duration(cost.seconds)] if cost.seconds else []
         screen.say()
         screen.say("Cost, about: " if result.dry_run else "Cost: ", ", ".join(parts), ".")
     screen.warnings(result.warnings)

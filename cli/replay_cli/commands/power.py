@@ -4,7 +4,8 @@ import click
 
 import replay
 from replay.structure.questions.power import PowerResult, Size
-from replay_cli import progress, screen, suites
+from replay_cli import options, phrases
+from replay_cli.terminal import progress, screen
 
 _SOURCES = {"pilot": "a pilot", "experiment": "a stored ablation", "recorded": "the recorded runs"}
 
@@ -24,8 +25,8 @@ _SOURCES = {"pilot": "a pilot", "experiment": "a stored ablation", "recorded": "
 @click.option("--pilot", type=int, default=10, metavar="TASKS", help="How many tasks the pilot takes. Default: 10.")
 @click.option("--repeats", type=click.IntRange(1), default=2, metavar="R", help="Of each pilot task. Default: 2.")
 @click.option("--experiment", type=int, metavar="N", help="Take the noise from this stored ablation.")
-@suites.choosing
-@suites.measuring
+@options.choosing
+@options.measuring
 def command(as_json: bool, **given: Any) -> None:
     """Say how many tasks and repeats an answer needs, and what they would cost. Only a pilot spends.
 
@@ -61,7 +62,7 @@ def render(result: PowerResult) -> None:
     if result.unit == "family":
         screen.say("The family is the unit. To ask only about new tasks of the same families, use --unit task.")
     if result.cost.runs:
-        screen.say(f"The pilot cost: {screen.cost(result.cost)}.")
+        screen.say(f"The pilot cost: {phrases.cost(result.cost)}.")
     screen.warnings(result.warnings)
     screen.suggestions(result.next)
 
@@ -69,10 +70,10 @@ def render(result: PowerResult) -> None:
 def _row(size: Size, metric: str) -> list[str]:
     now = [
         str(size.repeats),
-        *(suites.change(value, metric).lstrip("+") for value in (size.noise_floor, size.detectable)),
+        *(phrases.change(value, metric).lstrip("+") for value in (size.noise_floor, size.detectable)),
     ]
     if size.cost is None:
         return [*now, "too many", "", "", "", ""]
     cost = size.cost
     money = "unpriced" if cost.money is None else f"{cost.money:,.4f}"
-    return [*now, f"{size.tasks:,}", f"{cost.runs:,}", f"{cost.model_calls:,}", money, screen.duration(cost.seconds)]
+    return [*now, f"{size.tasks:,}", f"{cost.runs:,}", f"{cost.model_calls:,}", money, phrases.duration(cost.seconds)]

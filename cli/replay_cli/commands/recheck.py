@@ -6,13 +6,13 @@ import replay
 from replay.causes.rechecking import PASSING
 from replay.causes.results import Rechecked, RecheckResult
 from replay.wording import listing
-from replay_cli import options, progress, screen
-from replay_cli.causes import ending, left_out, named, verdict
-from replay_cli.labels import labelled_runs
+from replay_cli import options, phrases
+from replay_cli.terminal import progress, screen
+from replay_cli.terminal.causes import ending, left_out, verdict
 
 
 @click.command("recheck")
-@labelled_runs
+@options.labelled_runs
 @click.option("--before", metavar="FOLDER", help="A copy of the old code, to run as the control.")
 @click.option(
     "--passing",
@@ -45,7 +45,7 @@ def render(result: RecheckResult) -> None:
     _table("Tasks that passed before", [each for each in result.passing if each.verdict != "still_passes"])
     if result.requeued:
         screen.say()
-        screen.say(f"In the queue of `replay annotate`: {named(result.requeued)}.")
+        screen.say(f"In the queue of `replay annotate`: {phrases.runs(result.requeued)}.")
     everything = [*result.results, *result.passing]
     left_out("Skipped", [(each.run, each.reason) for each in everything if each.verdict == "skipped"])
     ending(result)

@@ -1,4 +1,3 @@
-import shlex
 from collections import Counter
 from typing import Any
 
@@ -8,8 +7,9 @@ import replay
 from replay.suites.recorder import RecordResult
 from replay.suites.reruns import Rerun
 from replay.wording import count, listing
-from replay_cli import options, progress, screen
-from replay_cli.commands.runs import run_table, tally
+from replay_cli import options, phrases
+from replay_cli.terminal import progress, screen
+from replay_cli.terminal.runs import recorded, run_table
 
 
 @click.command("record")
@@ -38,16 +38,12 @@ def command(as_json: bool, from_runs: tuple[str, ...], **given: Any) -> None:
     screen.present(result, as_json, render)
 
 
-def headline(result: RecordResult) -> str:
-    return f"Recorded {count(len(result.runs), 'run')}: {tally(result.runs)}."
-
-
 def render(result: RecordResult) -> None:
     if result.dry_run:
         screen.say(f"The system loads and the tasks fit it. {count(result.planned, 'run')} would be recorded.")
         screen.warnings(result.warnings)
         return
-    screen.say(screen.paint(headline(result), "bold"))
+    screen.say(screen.paint(recorded(result.runs), "bold"))
     if result.stopped:
         screen.say(f"{result.stopped} {count(result.planned, 'run')} had been planned.")
     if broken := [run for run in result.runs if run.status != "finished"]:
@@ -56,7 +52,7 @@ def render(result: RecordResult) -> None:
         screen.say()
     if result.sources:
         _render_sources(result.sources)
-    screen.say(f"Cost: {screen.cost(result.cost)}.")
+    screen.say(f"Cost: {phrases.cost(result.cost)}.")
     screen.warnings(result.warnings)
     screen.suggestions(result.next)
 
@@ -77,10 +73,5 @@ def _render_sources(reruns: list[Rerun]) -> None:
         )
     for offer in offers:
         screen.say("  ", offer.why, ":")
-        screen.say("    ", screen.paint(offer.command + _store_option(), "cyan"))
+        screen.say("    ", screen.paint(screen.with_store(offer.command), "cyan"))
     screen.say()
-
-
-def _store_option() -> str:
-    store = click.get_current_context().params.get("store")
-    return f" --store {shlex.quote(store)}" if store else ""

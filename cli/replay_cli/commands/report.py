@@ -2,7 +2,8 @@ from typing import Any
 
 import click
 
-from replay_cli import labels, options, screen
+from replay_cli import options
+from replay_cli.terminal import screen
 from replay_cli.web.reporting import ReportResult, report
 
 
@@ -17,7 +18,7 @@ from replay_cli.web.reporting import ReportResult, report
     metavar="N",
     help="Only this swap or other experiment, by its number in `replay experiments`.",
 )
-@labels.source
+@options.source
 @options.common
 def command(as_json: bool, **given: Any) -> None:
     """Write one HTML file that opens offline: findings, then evidence, method, cost and limits.

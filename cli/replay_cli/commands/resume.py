@@ -5,8 +5,9 @@ import click
 import replay
 from replay.replays.resuming import ResumeResult
 from replay.wording import Suggestion
-from replay_cli import options, progress, screen
-from replay_cli.commands.show import render_run
+from replay_cli import options, phrases
+from replay_cli.terminal import progress, screen
+from replay_cli.terminal.steps import render_run
 
 
 @click.command("resume")
@@ -32,10 +33,10 @@ def command(as_json: bool, **given: Any) -> None:
 def render(result: ResumeResult) -> None:
     if result.dry_run:
         screen.say(
-            f"When run {result.id} was recorded, the steps that would run live cost: {screen.cost(result.cost)}."
+            f"When run {result.id} was recorded, the steps that would run live cost: {phrases.cost(result.cost)}."
         )
         return
     render_run(result)
     screen.say()
-    screen.say(f"Cost: {screen.cost(result.cost)}.")
+    screen.say(f"Cost: {phrases.cost(result.cost)}.")
     screen.suggestions([Suggestion("See what changed", f"replay diff {result.parent} {result.id}")])

@@ -1,14 +1,13 @@
-from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 import click
 
 import replay
-from replay.inspection.listing import RunList, RunSummary
-from replay.values.differences import shorten
+from replay.inspection.listing import RunList
 from replay.wording import Suggestion, count
-from replay_cli import options, screen
+from replay_cli import options
+from replay_cli.terminal import screen
+from replay_cli.terminal.runs import run_table, tally
 
 
 @click.command("runs")
@@ -23,29 +22,6 @@ def command(as_json: bool, **given: Any) -> None:
       replay runs --failed
     """
     screen.present(replay.runs(**given), as_json, render)
-
-
-def tally(runs: Sequence[RunSummary]) -> str:
-    outcomes = Counter(click.unstyle(screen.outcome(run.status, run.passed)) for run in runs)
-    return ", ".join(f"{number} {word}" for word, number in outcomes.most_common())
-
-
-def run_table(runs: Sequence[RunSummary]) -> None:
-    def note(run: RunSummary) -> str:
-        origin = f"{run.purpose} of run {run.parent}" if run.parent else "" if run.purpose == "record" else run.purpose
-        return shorten("; ".join(filter(None, [origin, run.error])), screen.width() // 2)
-
-    rows = [
-        (
-            run.id,
-            shorten("" if run.task is None else str(run.task), 40),
-            screen.outcome(run.status, run.passed),
-            screen.duration(run.seconds),
-            note(run),
-        )
-        for run in runs
-    ]
-    screen.table(["run", "task", "outcome", "time", ""], rows, right=(0, 3))
 
 
 def render(result: RunList) -> None:

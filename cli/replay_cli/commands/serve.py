@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from replay import extras
-from replay_cli import options, screen
+from replay_cli import options
+from replay_cli.terminal import screen
 
 if TYPE_CHECKING:
     from replay_cli.web.server import Serving
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 @options.parallel
 @click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Live model calls, at most, in each swap.")
 @click.option("--max-cost", type=click.FloatRange(0), metavar="AMOUNT", help="Stop a swap once it has spent this.")
-@click.option("--prices", metavar="FILE", help="The price list. Default: $REPLAY_PRICES.")
+@options.prices
 @options.sequential
 @options.check
 @options.replaying

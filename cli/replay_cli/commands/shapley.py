@@ -5,8 +5,9 @@ import click
 import replay
 from replay.structure.results import ShapleyResult
 from replay.wording import count
-from replay_cli import options, progress, screen, suites
-from replay_cli.plots import interval_plots
+from replay_cli import options, phrases
+from replay_cli.terminal import progress, screen, suites
+from replay_cli.terminal.plots import interval_plots
 
 _MEANINGS = {
     "redundant": "others cover for it, so Δ understates it",
@@ -17,13 +18,13 @@ _MEANINGS = {
 @click.command("shapley")
 @click.argument("system")
 @options.tasks
-@suites.choosing
+@options.choosing
 @click.option("--budget", type=int, metavar="RUNS", help="Sample subsets, and make at most this many runs.")
 @click.option("--precision", type=float, metavar="HALF-WIDTH", help="Sample until the intervals are this narrow.")
 @click.option("--seed", type=int, default=0, metavar="N", help="For the choice of subsets.")
 @options.repeats
-@suites.this_suite
-@suites.measuring
+@options.this_suite
+@options.measuring
 def command(as_json: bool, **given: Any) -> None:
     """Share the total gain of SYSTEM among its modules. Exact up to 8 of them, and sampled above that.
 
@@ -44,20 +45,20 @@ def render(result: ShapleyResult) -> None:
     rows = [
         (
             name,
-            suites.change(share.shapley, metric),
-            suites.span(share.interval, metric),
+            phrases.change(share.shapley, metric),
+            phrases.span(share.interval, metric),
             plot,
-            suites.change(share.delta, metric),
+            phrases.change(share.delta, metric),
             suites.word(share.reading),
         )
         for (name, share), plot in zip(shares.items(), plots, strict=True)
     ]
-    total = ("sum", suites.change(result.total_gain, metric), "", "", suites.change(result.sum_of_deltas, metric), "")
+    total = ("sum", phrases.change(result.total_gain, metric), "", "", phrases.change(result.sum_of_deltas, metric), "")
     screen.say()
     header = ["module", "φ points" if metric == "passed" else "φ", "interval", "", "Δ", "reading"]
     screen.table(header, [*rows, [screen.paint(cell, "dim") for cell in total]], right=[1, 4])
     screen.say()
-    screen.say(f"All on: {suites.level(result.full, metric)}. All off: {suites.level(result.empty, metric)}.")
+    screen.say(f"All on: {phrases.level(result.full, metric)}. All off: {phrases.level(result.empty, metric)}.")
     for reading, meaning in _MEANINGS.items():
         if any(share.reading == reading for share in shares.values()):
             screen.say(f"{reading.capitalize()}: {meaning}.")

@@ -13,8 +13,9 @@ import replay
 from replay.swaps.substitutes import read_substitute
 from replay.swaps.verdicts import SwapResult
 from replay.wording import count, listing
-from replay_cli import options, phrases, progress, screen
-from replay_cli.commands.diff import differences
+from replay_cli import options, phrases
+from replay_cli.terminal import progress, screen
+from replay_cli.terminal.differences import differences
 
 _CHANGES = 8
 
@@ -90,7 +91,7 @@ def render(result: SwapResult) -> None:
     screen.say(screen.paint(result.reason, f"bold {phrases.colour(result.verdict)}"))
     if result.dry_run and (estimate := result.estimate):
         screen.say(f"It would take {estimate.fewest_trials} to {estimate.most_trials} trials.")
-        screen.say(f"A trial in which all later steps ran live would cost about: {screen.cost(estimate.per_trial)}.")
+        screen.say(f"A trial in which all later steps ran live would cost about: {phrases.cost(estimate.per_trial)}.")
         screen.warnings(result.warnings)
         return
     scope = f"Verdict: {result.verdict}, for step {result.step} of this run only. "
@@ -132,7 +133,7 @@ def _trials(result: SwapResult) -> None:
     rows = []
     for arm in ("substitute", "control"):
         if counted := [trial for trial in result.trials if trial.arm == arm and trial.counted]:
-            outcomes = [f"{trial.run} {click.unstyle(screen.outcome(trial.status, trial.passed))}" for trial in counted]
+            outcomes = [f"{trial.run} {phrases.outcome(trial.status, trial.passed)}" for trial in counted]
             rows.append((arm, ", ".join(outcomes[:10]) + (", …" if len(outcomes) > 10 else "")))
     uncounted: dict[tuple[str, str], list[int]] = {}
     for trial in result.trials:
@@ -143,4 +144,4 @@ def _trials(result: SwapResult) -> None:
     screen.table([], [(screen.paint(name, "dim"), text) for name, text in rows], indent="  ")
     if result.held:
         screen.say(f"  Held at their recorded replies: {listing(result.held)}.")
-    screen.say(f"  Cost: {screen.cost(result.cost)}.")
+    screen.say(f"  Cost: {phrases.cost(result.cost)}.")

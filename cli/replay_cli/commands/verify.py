@@ -7,18 +7,19 @@ import replay
 from replay.engine.divergence import Divergence
 from replay.replays.verifying import VerifyResult
 from replay.wording import Suggestion, count, glimpse
-from replay_cli import options, progress, screen
+from replay_cli import options
+from replay_cli.terminal import progress, screen
 
 _EXPLAINED = 5
 
 
 @click.command("verify")
-@click.option("--run", multiple=True, metavar="RUNS", help="As in 41, or 3,7-9, or failed. May be repeated.")
+@options.runs
 @click.option("--all", "everything", is_flag=True, help="Every recorded run that came to an end. The default.")
 @options.replaying
 @options.parallel
 @options.common
-def command(run: tuple[str, ...], everything: bool, as_json: bool, **given: Any) -> None:
+def command(runs: tuple[str, ...], everything: bool, as_json: bool, **given: Any) -> None:
     """Check that runs replay to their recorded output with nothing live. Stores nothing.
 
     Exits with status 1 if one does not.
@@ -28,7 +29,7 @@ def command(run: tuple[str, ...], everything: bool, as_json: bool, **given: Any)
       replay verify --all --jobs 4
     """
     with progress.shown() as shown:
-        result = replay.verify("all" if everything or run in ((), ("all",)) else run, progress=shown, **given)
+        result = replay.verify("all" if everything or runs in ((), ("all",)) else runs, progress=shown, **given)
     screen.present(result, as_json, render)
     if not result.reproduced:
         sys.exit(1)

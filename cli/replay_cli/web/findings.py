@@ -13,7 +13,7 @@ from replay.labels.standing import Sources
 from replay.structure.results import AblationResult, CompareResult, ShapleyResult
 from replay.swaps.verdicts import SwapResult
 from replay.wording import count
-from replay_cli.causes import named
+from replay_cli import phrases
 from replay_cli.web.markup import Node, h
 from replay_cli.web.views import causes, clusters, parts, steps, structure, swaps, values
 from replay_cli.web.views.accounts import Account
@@ -67,7 +67,7 @@ def of_cluster(store: Store, name: str, source: Sources | None = None) -> list[A
         [_labelled_step(store, label) for label in labels[:_EXAMPLES]],
         len(labels) > _EXAMPLES and h("p", "The other runs: ", parts.run_links([x.run for x in labels[_EXAMPLES:]])),
     )
-    doubt = f"No batch of swaps has tested the label of {named(untested)}. Until one has, a label is not a cause."
+    doubt = f"No batch of swaps has tested the label of {phrases.runs(untested)}. Until then, a label is not a cause."
     own = Account(
         title=f"Cluster {name}",
         answer=f"{name} holds {len(labels)} of {count(every.labels, 'first deviation')}.",

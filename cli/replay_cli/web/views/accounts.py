@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from replay.execution.budget import Cost
 from replay.wording import Suggestion
-from replay_cli import screen
+from replay_cli import phrases
 from replay_cli.web.markup import Node, h
 from replay_cli.web.views import parts
 
@@ -32,6 +32,6 @@ def summary(account: Account) -> Node:
 
 
 def page(account: Account) -> Node:
-    cost = account.cost is not None and h("p", f"Cost: {screen.cost(account.cost)}.")
+    cost = account.cost is not None and h("p", f"Cost: {phrases.cost(account.cost)}.")
     method = bool(account.method or cost) and parts.section("Method", (h("p", each) for each in account.method), cost)
     return [summary(account), account.evidence, method, parts.suggestions(account.next)]

@@ -6,7 +6,7 @@ from replay.labels.authors import AuthorAgreement
 from replay.labels.clustering import AgentShare, Cluster, Clusters, Group, Handoff
 from replay.labels.standing import GIVERS
 from replay.wording import count, listing
-from replay_cli.labels import figures
+from replay_cli import phrases
 from replay_cli.web.markup import Element, Node, h, url
 from replay_cli.web.views import accounts, parts
 from replay_cli.web.views.accounts import Account
@@ -75,7 +75,7 @@ def agreement(found: Sequence[AuthorAgreement]) -> Node:
             f"Agreement of {listing(pair.authors)}, on {count(pair.runs, 'run')}",
             parts.table(
                 ["On", "Agree", "Interval", "Kappa"],
-                [["The step", *figures(pair.step)], ["The agent", *figures(pair.agent)]],
+                [["The step", *phrases.agreement(pair.step)], ["The agent", *phrases.agreement(pair.agent)]],
             ),
             bool(pair.disputed) and h("p", "They name different steps in: ", parts.run_links(pair.disputed)),
         )

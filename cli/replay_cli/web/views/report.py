@@ -4,7 +4,7 @@ import base64
 import hashlib
 from collections.abc import Sequence
 
-from replay_cli import screen
+from replay_cli import phrases
 from replay_cli.web.markup import Element, Node, h, render
 from replay_cli.web.views import accounts, parts
 from replay_cli.web.views.accounts import Account
@@ -71,7 +71,7 @@ def _method(told: Sequence[Account]) -> Node:
 
 
 def _cost(told: Sequence[Account]) -> Node:
-    rows = [[each.title, screen.cost(each.cost)] for each in told if each.cost]
+    rows = [[each.title, phrases.cost(each.cost)] for each in told if each.cost]
     return parts.table(["Experiment", "Spent"], rows) if rows else h("p", "Nothing in this report ran the system.")
 
 

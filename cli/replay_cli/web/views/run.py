@@ -8,7 +8,7 @@ from replay.inspection.views import LabelView
 from replay.labels.modes import Mode
 from replay.values.differences import shorten, text_of
 from replay.wording import count
-from replay_cli import screen
+from replay_cli import phrases
 from replay_cli.web.markup import Element, Node, h, url
 from replay_cli.web.views import editors, parts, steps, values
 
@@ -33,7 +33,7 @@ _KEYS = {
 def heading(outline: Outline, *more: Node) -> Element:
     run = outline.run
     facts = [run.task is not None and f"task {run.task}", outline.system, count(outline.steps, "step")]
-    facts += [screen.duration(run.seconds)]
+    facts += [phrases.duration(run.seconds)]
     facts += [f"{name}={value}" for name, value in outline.settings.items()] + [f"{name} off" for name in outline.off]
     return h(
         "div.title",

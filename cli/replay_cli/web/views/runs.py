@@ -4,7 +4,7 @@ from msgspec.structs import asdict, replace
 
 from replay.inspection.searching import Choices, RunPage, RunQuery, RunRow
 from replay.wording import count
-from replay_cli import screen
+from replay_cli import phrases
 from replay_cli.web.markup import Element, Node, h, url
 from replay_cli.web.views import parts
 from replay_store.store import OUTCOMES
@@ -97,7 +97,7 @@ def _row(row: RunRow) -> Element:
         ),
         h("td", (h("div.clip", parts.label_line(each), _source(each.source), title=each.by) for each in row.labels)),
         h("td.number", f"{row.steps:,}"),
-        h("td.number", screen.duration(row.seconds)),
+        h("td.number", phrases.duration(row.seconds)),
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from replay.inspection.histories import Repeat
 from replay.inspection.passages import Entry, Passage
 from replay.inspection.views import LabelView, StepView
-from replay_cli import screen
+from replay_cli import phrases
 from replay_cli.web.markup import Element, Node, h, url
 from replay_cli.web.views import parts, values
 
@@ -56,7 +56,7 @@ def _card(run: int, entry: Entry, labels: Sequence[LabelView], unfolded: bool) -
     step = entry.step
     own = [label for label in labels if label.step == step.step]
     tokens = step.input_tokens is not None and f"{step.input_tokens:,} in, {step.output_tokens or 0:,} out"
-    took = screen.duration(step.seconds) if step.seconds and step.seconds >= 0.001 else None
+    took = phrases.duration(step.seconds) if step.seconds and step.seconds >= 0.001 else None
     facts = [step.role or step.kind, step.effect, step.model, tokens, took, step.stood_in and "stand-in"]
     header = h(
         "header",

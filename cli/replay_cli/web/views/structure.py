@@ -3,7 +3,7 @@
 from replay.structure.results import AblationResult, Cell, CompareResult, RungResult, ShapleyResult, SuiteResult
 from replay.wording import count, glimpse, listing
 from replay_cli import phrases
-from replay_cli.suites import basis, change, level, span
+from replay_cli.phrases import basis, change, level, span
 from replay_cli.web.markup import Element, Node, h
 from replay_cli.web.views import parts
 from replay_cli.web.views.accounts import Account

@@ -6,7 +6,7 @@ from replay.inspection.trials import SwapEvidence
 from replay.swaps.ledger import Trial
 from replay.swaps.verdicts import SwapResult
 from replay.wording import count, listing
-from replay_cli import phrases, screen
+from replay_cli import phrases
 from replay_cli.web.markup import Element, Node, h
 from replay_cli.web.views import accounts, parts, sides, steps, values
 from replay_cli.web.views.accounts import Account
@@ -21,7 +21,7 @@ def estimate(result: SwapResult) -> Node:
         h(
             "p",
             h("strong", f"It would take {found.fewest_trials} to {found.most_trials} trials. "),
-            f"A trial in which all later steps ran live would cost about: {screen.cost(found.per_trial)}.",
+            f"A trial in which all later steps ran live would cost about: {phrases.cost(found.per_trial)}.",
         ),
         h("p.muted", result.reason),
         parts.warnings(result.warnings),
@@ -52,7 +52,7 @@ def verdict(evidence: SwapEvidence) -> Node:
         trials(result.trials, final=True),
         suspects,
         evidence.sides is not None and sides.sides(evidence.sides),
-        h("p.about", link, f" · Cost: {screen.cost(result.cost)}."),
+        h("p.about", link, f" · Cost: {phrases.cost(result.cost)}."),
     ]
 
 

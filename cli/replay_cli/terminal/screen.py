@@ -14,7 +14,6 @@ import click
 from replay_cli import phrases
 
 if TYPE_CHECKING:
-    from replay.execution.budget import Cost
     from replay.wording import Suggestion
 
 T = TypeVar("T")
@@ -108,30 +107,6 @@ def outcome(status: str, passed: bool | None) -> Painted:
     return paint(word, _OUTCOME_COLOURS.get(word, "yellow"))
 
 
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    return (
-        f"{seconds * 1000:.0f} ms"
-        if seconds < 1
-        else f"{seconds:.1f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-    )
-
-
-def cost(spent: "Cost") -> str:
-    from replay.wording import count
-
-    parts = [count(spent.runs, "run"), count(spent.live_steps, "live step")]
-    parts += [f"{spent.reused_steps:,} reused"] if spent.reused_steps else []
-    parts.append(count(spent.model_calls, "model call"))
-    if spent.input_tokens or spent.output_tokens:
-        parts.append(f"{spent.input_tokens:,} tokens in and {spent.output_tokens:,} out")
-    parts += [] if spent.money is None else [f"{spent.money:.4f} at your prices"]
-    return ", ".join(parts + ([duration(spent.seconds)] if spent.seconds else []))
-
-
 def warnings(found: Sequence[str]) -> None:
     if found:
         say()
@@ -143,18 +118,22 @@ def warnings(found: Sequence[str]) -> None:
 
 
 def suggestions(found: Sequence["Suggestion"]) -> None:
-    """A suggested command gets the --store that this one had."""
-    context = click.get_current_context(silent=True)
-    store = context and context.params.get("store")
     if found:
         heading("Next")
     for suggestion in found:
         say("  ", suggestion.why, ":" if suggestion.command else "")
-        if command := suggestion.command:
-            if store and command.startswith("replay "):
-                start, redirect, file = command.partition(" > ")
-                command = f"{start} --store {shlex.quote(str(store))}{redirect}{file}"
-            say("    ", paint(command, "cyan"))
+        if suggestion.command:
+            say("    ", paint(with_store(suggestion.command), "cyan"))
+
+
+def with_store(command: str) -> str:
+    """A suggested command gets the --store that this one had."""
+    context = click.get_current_context(silent=True)
+    store = context and context.params.get("store")
+    if not (store and command.startswith("replay ")):
+        return command
+    start, redirect, file = re.split(r"( > )(?=\S+$)|$", command, maxsplit=1)
+    return f"{start} --store {shlex.quote(str(store))}{redirect or ''}{file}"
 
 
 def readable(value: Any) -> str:

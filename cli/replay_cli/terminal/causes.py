@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 
 from replay.causes.results import Spending
-from replay.wording import count, listing
-from replay_cli import phrases, screen
+from replay.wording import count
+from replay_cli import phrases
+from replay_cli.terminal import screen
 
 
 def verdict(word: str) -> screen.Painted:
     return screen.paint(word.replace("_", " "), phrases.colour(word))
-
-
-def named(runs: Sequence[int]) -> str:
-    return f"{'run' if len(runs) == 1 else 'runs'} {listing(runs, 40)}"
 
 
 def left_out(heading: str, reasons: Sequence[tuple[int, str]]) -> None:
@@ -24,7 +21,7 @@ def left_out(heading: str, reasons: Sequence[tuple[int, str]]) -> None:
         screen.heading(heading)
     for reason, these in runs.items():
         names_itself = len(these) == 1 and reason.startswith(f"Run {these[0]} ")
-        screen.block(reason if names_itself else f"{named(these).capitalize()}: {reason}")
+        screen.block(reason if names_itself else f"{phrases.runs(these).capitalize()}: {reason}")
 
 
 def ending(result: Spending) -> None:
@@ -35,5 +32,5 @@ def ending(result: Spending) -> None:
         trials = f"{estimate.fewest_trials:,} to {count(estimate.most_trials, 'trial')}"
         screen.say(f"It would take {trials}{calls if estimate.most_model_calls else ''}.")
     else:
-        screen.say(f"Cost: {screen.cost(result.cost)}.")
+        screen.say(f"Cost: {phrases.cost(result.cost)}.")
     screen.suggestions(result.next)

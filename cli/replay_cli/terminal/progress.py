@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from replay_cli import screen
+from replay_cli.terminal import screen
 
 if TYPE_CHECKING:
     from replay.execution.budget import Progress

@@ -1,0 +1,1 @@
+"""What commands print with. A command's own rendering is in its file; what several share is here."""
