@@ -11,17 +11,18 @@ import tempfile
 from msgspec.structs import replace
 
 from replay.capture import context
-from replay.engine.matching import StepTree
 from replay.engine.plans import Plan
 from replay.execution import worker
 from replay.execution.pool import Outcome
 from replay.execution.programs import program_for
-from replay.execution.runner import Request, Runner
+from replay.execution.requests import Request
+from replay.execution.runner import Runner
 from replay.inputs.tasks import read_tasks
 from replay.stats.sequential import Rule
-from replay.swaps.command import conduct
 from replay.swaps.subjects import Subject
 from replay.swaps.substitutes import Source
+from replay.swaps.swapping import conduct
+from replay_store.trees import StepTree
 
 
 class _NoLink:

@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from replay.structure.questions.power import power as power
     from replay.structure.questions.shapley import shapley as shapley
     from replay.suites.recorder import record as record
-    from replay.swaps.command import swap as swap
+    from replay.swaps.swapping import swap as swap
     from replay.traffic.endpoints import model_endpoint as model_endpoint
     from replay.world.databases import Sqlite as Sqlite
     from replay.world.directories import Directory as Directory
@@ -83,7 +83,7 @@ _LAZY = {
     "runs": "inspection.listing",
     "shapley": "structure.questions.shapley",
     "show": "inspection.views",
-    "swap": "swaps.command",
+    "swap": "swaps.swapping",
     "verify": "replays.verifying",
 }
 

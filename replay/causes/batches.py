@@ -10,7 +10,6 @@ from replay.causes.concluding import conclude
 from replay.causes.pooling import Pool, Pooled
 from replay.causes.results import BatchResult, BatchRun, Forecast
 from replay.causes.selecting import Cases, choose_cases, prepare_each, require_failure
-from replay.engine.matching import StepTree
 from replay.engine.plans import Clock, Swap
 from replay.execution.budget import Limits
 from replay.execution.programs import Function, program_of
@@ -22,10 +21,10 @@ from replay.labels.standing import Sources
 from replay.stats import sequential
 from replay.stats.sequential import Rule, Tally
 from replay.swaps import cautions
-from replay.swaps.command import estimate_of, rule_for
 from replay.swaps.procedure import Procedure
 from replay.swaps.subjects import Subject
 from replay.swaps.substitutes import Changes, Source, file_for_task
+from replay.swaps.swapping import estimate_of, rule_for
 from replay.swaps.targets import choose_target
 from replay.swaps.verdicts import result_of
 from replay.wording import Suggestion, count, listing
@@ -33,6 +32,7 @@ from replay_store.database import StorePath
 from replay_store.errors import InputError
 from replay_store.records import Label, Run, Step
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 
 def batch(

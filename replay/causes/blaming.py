@@ -23,8 +23,8 @@ from replay.labels.annotating import agent_of, save
 from replay.labels.flags import runs_flag
 from replay.stats.sequential import Rule, Tally
 from replay.swaps import cautions
-from replay.swaps.command import rule_for
 from replay.swaps.subjects import Subject
+from replay.swaps.swapping import rule_for
 from replay.wording import Suggestion, count, listing
 from replay_store.database import StorePath
 from replay_store.errors import InputError

@@ -6,7 +6,6 @@ from collections import Counter
 from typing import Any
 
 from replay.causes.search import Search, Test
-from replay.engine.matching import StepTree
 from replay.inspection.diffs import counterpart
 from replay.stats.sequential import Tally, evidence
 from replay.swaps.cautions import holds
@@ -14,6 +13,7 @@ from replay.swaps.subjects import Subject
 from replay.values.differences import leaves, text_of
 from replay.wording import count, listing
 from replay_store.records import Step
+from replay_store.trees import StepTree
 
 _CLEARED = ("does_not_fix", "agrees")
 _REPEATS = 5

@@ -17,7 +17,6 @@ from replay.causes.results import Forecast, Rechecked, RecheckResult
 from replay.causes.selecting import Cases, choose_cases, prepare_each
 from replay.causes.versions import Folder, Versions
 from replay.engine import provenance
-from replay.engine.matching import StepTree
 from replay.engine.plans import Clock
 from replay.execution.budget import Limits
 from replay.execution.programs import Function
@@ -29,13 +28,14 @@ from replay.labels.queues import REQUEUE
 from replay.labels.standing import Sources
 from replay.replays.verifying import is_complete, plan_of
 from replay.stats.sequential import Rule
-from replay.swaps.command import rule_for
 from replay.swaps.subjects import same_result
+from replay.swaps.swapping import rule_for
 from replay.wording import Suggestion, count, listing
 from replay_store.database import StorePath
 from replay_store.errors import InputError
 from replay_store.records import Note, Run
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 PASSING = 10
 

@@ -10,15 +10,16 @@ from msgspec.structs import replace
 
 from replay.causes import luck
 from replay.causes.results import Control
-from replay.engine.grading import error_type
-from replay.engine.matching import StepTree
 from replay.engine.plans import Plan, Swap
-from replay.execution.runner import Loaded, Problem, Request, Runner
+from replay.execution.requests import Loaded, Problem, Request
+from replay.execution.runner import Runner
 from replay.stats.sequential import Rule, Tally
 from replay.swaps.ledger import Arm, Broken, Ledger, require_grade
 from replay.swaps.subjects import same_result
+from replay_store.codec.exceptions import error_type
 from replay_store.errors import InputError
 from replay_store.records import Run, Step
+from replay_store.trees import StepTree
 
 REPEATS_SEEN, REPEATS_UNSEEN = 2, 5
 """How often a deterministic system must give its new outcome: if the change can be seen, or the old code is run,

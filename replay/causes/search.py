@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from replay.causes.results import Method, Tried
 from replay.causes.suspects import Suspect
-from replay.engine.matching import StepTree
 from replay.engine.plans import Swap
 from replay.execution.runner import Runner
 from replay.labels.annotating import agent_of
@@ -26,6 +25,7 @@ from replay.swaps.subjects import Observation, Subject
 from replay.swaps.verdicts import SwapResult, result_of
 from replay_store.errors import InputError
 from replay_store.records import Step
+from replay_store.trees import StepTree
 
 _USUALLY = 0.75
 """A substitute adds nothing if the step gives that very reply unaided at least this often."""

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from replay.execution.runner import Loaded, Runner
+from replay.execution.requests import Loaded
+from replay.execution.runner import Runner
 from replay.inspection.listing import Selection, select
 from replay.labels.clustering import cluster_labels
 from replay.labels.flags import runs_flag, whose_flags

@@ -4,12 +4,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from replay.causes.results import Method
-from replay.engine.matching import StepTree
 from replay.engine.plans import Plan, Swap
 from replay.execution import programs
 from replay.execution.jobs import Job, Program, Report
 from replay.execution.programs import Function
-from replay.execution.runner import Runner, death
+from replay.execution.runner import Runner
 from replay.inspection.listing import ORIGINALS
 from replay.swaps import cautions
 from replay.swaps.subjects import Subject
@@ -17,6 +16,7 @@ from replay.swaps.substitutes import Source
 from replay.wording import near_names
 from replay_store.errors import InputError
 from replay_store.records import Run, Step
+from replay_store.trees import StepTree
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Supply:
             job = Job(program, str(runner.path), plan=Plan(swaps=(Swap(step.step, oracle=name),)))
             [outcome] = runner.attempt([(job, None)])
             if outcome.report is None:
-                raise InputError(f"Cannot load the oracle {name}: {death(outcome)}.")
+                raise InputError(f"Cannot load the oracle {name}: {outcome.death}.")
             self._lookups[program, name] = outcome.report
         report = self._lookups[program, name]
         if report.refusal:

@@ -6,11 +6,11 @@ from typing import Any
 from msgspec import Struct
 
 from replay.causes.evidence import Evidence, evidence_of, leaks, with_replays
-from replay.engine.matching import StepTree
 from replay.values.differences import first_difference, text_of
 from replay.wording import Suggestion, count
 from replay_store.records import Run, Step
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 
 class Correction(Struct, frozen=True):

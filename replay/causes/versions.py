@@ -9,7 +9,8 @@ from replay.causes.selecting import require_check
 from replay.engine.plans import Clock
 from replay.execution.jobs import Program
 from replay.execution.programs import Function, program_of
-from replay.execution.runner import Loaded, Runner
+from replay.execution.requests import Loaded
+from replay.execution.runner import Runner
 from replay.replays.verifying import NotReproduced, rehearse, verify_runs
 from replay_store.errors import InputError
 from replay_store.records import Run

@@ -19,7 +19,6 @@ from replay.engine.plans import Plan, Swap
 from replay.execution.budget import Budget
 from replay.execution.jobs import Job, Program
 from replay.execution.pool import Outcome, ProcessPool
-from replay.execution.runner import checked, death
 from replay.execution.scratch import Scratch
 from replay.extras import require
 from replay.wording import listing
@@ -130,8 +129,8 @@ class ClusterPool:
             self._serve_meter()
             self._ended += self._local.collect()
         self._ended.remove(found[0])
-        if checked(found[0].report) is None:
-            raise ReplayError(f"Cannot pack {job.program.system} for the workers: {death(found[0])}.")
+        if found[0].checked() is None:
+            raise ReplayError(f"Cannot pack {job.program.system} for the workers: {found[0].death}.")
 
     def _parcel(self, plan: Plan, surveyed: _Surveyed) -> Any:
         key = plan.parent, plan.attempts, surveyed.name

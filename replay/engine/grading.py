@@ -14,7 +14,7 @@ from replay.engine.replies import Reply
 from replay.engine.session import Session
 from replay.engine.styles import Style, is_cancellation
 from replay_store.codec.encode import Encoded, encode_result
-from replay_store.codec.exceptions import summary
+from replay_store.codec.exceptions import error_type, summary
 from replay_store.records import RunDetails, RunEnd
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -32,11 +32,6 @@ def stopped(stop: Stop) -> RunEnd:
         ended_at=now(),
         details=RunDetails(stop=stop.kind),
     )
-
-
-def error_type(error: str | None) -> str | None:
-    """The class in a stored error's summary."""
-    return error and error.partition(":")[0]
 
 
 def users_traceback(error: BaseException) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from replay_store.records import Step
-from replay_store.trees import StepTree as StepTree
+from replay_store.trees import StepTree
 
 
 class Match(NamedTuple):

@@ -5,13 +5,14 @@ from typing import Any, final
 
 from replay.capture.definitions import defined
 from replay.engine.arguments import Call
-from replay.engine.matching import Match, Matcher, StepTree
+from replay.engine.matching import Match, Matcher
 from replay.engine.pacing import Pacer
 from replay.engine.plans import Plan, Swap
 from replay.engine.rules import Situation
 from replay.world import footprints
 from replay_store.records import Closing, Run, Step
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 
 @final

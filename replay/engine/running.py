@@ -10,12 +10,11 @@ from msgspec.structs import replace
 
 from replay.capture.context import Stop
 from replay.engine import mutations, provenance, surroundings
-from replay.engine.grading import error_type
 from replay.engine.replies import Reply
 from replay.engine.steps import OpenStep
 from replay.engine.styles import is_cancellation
 from replay_store.codec.encode import Encoded, digest_of, encode_result
-from replay_store.codec.exceptions import summary
+from replay_store.codec.exceptions import error_type, summary
 from replay_store.records import Closing, Ending, StepEnd
 
 _STOPS = (Stop, KeyboardInterrupt)

@@ -1,6 +1,7 @@
 """A command's side of its worker processes."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -31,7 +32,7 @@ from replay.execution.jobs import (
     send,
 )
 from replay.execution.scratch import Scratch
-from replay_store.errors import ReplayError
+from replay_store.errors import InputError, ReplayError, StoreError
 
 IMPORT_TIMEOUT = 60.0
 """Under a shorter time limit, importing still gets this long."""
@@ -45,6 +46,23 @@ class Outcome(NamedTuple):
     """None if the worker did not live to give one."""
     timed_out: bool = False
     exit_code: int | None = None
+
+    def checked(self) -> Report | None:
+        """Its report. Raises what the worker refused its job with."""
+        if self.report is not None and self.report.refusal is not None:
+            kind, message = self.report.refusal
+            raise InputError(message) if kind == "input" else StoreError(message)
+        return self.report
+
+    @property
+    def death(self) -> str:
+        """Why there is no report."""
+        code = self.exit_code
+        if self.timed_out:
+            return "it ran out of time"
+        if code is not None and code < 0:
+            return f"its process was killed by signal {-code} ({signal.strsignal(-code)})"
+        return "its process ended without a word" if code is None else f"its process exited with status {code}"
 
 
 class Pool(Protocol):

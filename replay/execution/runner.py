@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import signal
 import time
 from collections import Counter, deque
 from collections.abc import Generator, Iterable, Sequence
@@ -18,55 +17,16 @@ from replay.capture.systems import Task
 from replay.engine import provenance
 from replay.engine.plans import Plan
 from replay.execution.budget import Budget, Cost, Limits, Progress, cost_of
-from replay.execution.jobs import Description, Job, Program, Report
+from replay.execution.jobs import Job, Program
 from replay.execution.pool import Outcome, Pool, ProcessPool
+from replay.execution.requests import Loaded, Problem, Request
 from replay.inputs.tasks import SuiteTask
 from replay_store import processes
 from replay_store.codec.encode import Encoded, encode, from_tree
 from replay_store.database import Mode, StorePath, locate
 from replay_store.errors import InputError, ReplayError, StoreError
-from replay_store.records import Experiment, ExperimentEnd, Purpose, Ref, Run, RunEnd, Step
+from replay_store.records import Experiment, ExperimentEnd, Run, RunEnd, Step
 from replay_store.store import Store
-
-
-class Loaded(Struct, frozen=True):
-    """A program that is known to import."""
-
-    program: Program
-    description: Description
-
-    @property
-    def has_check(self) -> bool:
-        return self.description.setup.check_digest is not None
-
-
-class Problem(Struct, frozen=True):
-    """A task, ready to store."""
-
-    id: str | int | None
-    input: Encoded | Ref
-    expected: Encoded | Ref
-    family: str | None
-
-    @staticmethod
-    def of(run: Run) -> "Problem":
-        return Problem(run.task, run.input, run.expected, run.family)
-
-
-class Request(Struct, frozen=True):
-    """One run to make."""
-
-    code: Loaded
-    problem: Problem
-    purpose: Purpose
-    plan: Plan = Plan()
-    slot: str | None = None
-    """Its place in the experiment: the same each time the experiment is planned, for `--continue`."""
-    repeat: int = 1
-    timeout: float | None = None
-    """Holds if the command was given none."""
-    extra: dict[str, Any] = {}
-    """Stored with the run's setup."""
 
 
 class Runner:
@@ -176,9 +136,9 @@ class Runner:
         inputs = tuple((each.where, encode(each.task.input).text, each.from_csv) for each in suite)
         job = Job(program, str(self.path), plan=Plan(parent, fire=fire), inputs=inputs)
         [outcome] = self.attempt([(job, None)])
-        report = checked(outcome.report)
+        report = outcome.checked()
         if report is None or report.description is None:
-            raise InputError(f"Cannot load {program.system}: while it was imported, {death(outcome)}.")
+            raise InputError(f"Cannot load {program.system}: while it was imported, {outcome.death}.")
         problems = [_problem(each.task, text) for each, text in zip(suite, report.inputs, strict=True)]
         return Loaded(program, report.description), problems
 
@@ -263,12 +223,7 @@ class Runner:
                     yield self._end_run(*entry, outcome)
 
     def _begin_run(self, request: Request) -> int:
-        store, problem, plan, directory = (
-            self.store,
-            request.problem,
-            request.plan,
-            request.code.program.directory,
-        )
+        store, problem, plan, directory = self.store, request.problem, request.plan, request.code.program.directory
         if directory not in self._commits:
             self._commits[directory] = provenance.commit(Path(directory))
         setup = replace(
@@ -302,12 +257,12 @@ class Runner:
         return run
 
     def _end_run(self, run: int, request: Request, outcome: Outcome) -> Run:
-        checked(outcome.report)
+        outcome.checked()
         if outcome.report is None and outcome.timed_out:
             limit = f"The run took longer than {self.timeout or request.timeout:g} s."
             self._end(run, status="timeout", passed=False if request.code.has_check else None, error=limit)
         elif outcome.report is None:
-            self._end(run, status="interrupted", error=f"{death(outcome).capitalize()}.")
+            self._end(run, status="interrupted", error=f"{outcome.death.capitalize()}.")
         self._unfinished.discard(run)
         return self.store.run(run)
 
@@ -319,20 +274,3 @@ class Runner:
 
 def _problem(task: Task, task_input: bytes) -> Problem:
     return Problem(task.id, from_tree(msgspec.json.decode(task_input)), encode(task.expected), task.family)
-
-
-def checked(report: Report | None) -> Report | None:
-    """Raises what a worker refused its job with."""
-    if report is not None and report.refusal is not None:
-        kind, message = report.refusal
-        raise InputError(message) if kind == "input" else StoreError(message)
-    return report
-
-
-def death(outcome: Outcome) -> str:
-    code = outcome.exit_code
-    if outcome.timed_out:
-        return "it ran out of time"
-    if code is not None and code < 0:
-        return f"its process was killed by signal {-code} ({signal.strsignal(-code)})"
-    return "its process ended without a word" if code is None else f"its process exited with status {code}"

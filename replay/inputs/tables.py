@@ -12,6 +12,7 @@ from replay_store.errors import InputError
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
+_FORMULA = r"'* *[=+\-@\t\r\n]"
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
 
@@ -25,6 +26,15 @@ class Row(NamedTuple):
 
 def heading(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+def as_cell(text: str) -> str:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    return f"'{text}" if re.match(_FORMULA, text) else text
+
+
+def from_cell(cell: str) -> str:
+    return re.sub(f"^'(?={_FORMULA})", "", cell)
 
 
 def read_rows(file: File, required: Sequence[str]) -> list[Row]:

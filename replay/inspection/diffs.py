@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from replay.engine.matching import StepTree
 from replay.inspection.effects import WorldChange, world_changes
 from replay.inspection.listing import RunSummary, summary_of
 from replay.values.differences import Difference, differences
@@ -15,6 +14,7 @@ from replay_store.database import StorePath
 from replay_store.errors import InputError
 from replay_store.records import Kind, Run, RunEnd, Step, StepEnd
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 MAX_DIFFERENCES = 20
 """Listed for each input or output."""

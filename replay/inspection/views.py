@@ -6,7 +6,6 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from replay.engine import outages
-from replay.engine.matching import StepTree
 from replay.inspection.effects import WorldChange, world_changes
 from replay.inspection.listing import RunSummary, is_untimed, summary_of
 from replay.labels.standing import with_caveats
@@ -14,6 +13,7 @@ from replay_store.database import StorePath
 from replay_store.errors import InputError
 from replay_store.records import Effect, Ending, Kind, Label, LabelSource, Origin, Run, Step
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 
 class StepView(Struct, frozen=True, kw_only=True):

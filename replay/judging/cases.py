@@ -4,11 +4,11 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
-from replay.engine.matching import StepTree
 from replay.inspection.views import RunView, StepView, step_view
 from replay.labels.annotating import agent_of
 from replay_store.records import Run, Step
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 Task = Literal["score", "first_deviation"]
 

@@ -12,7 +12,6 @@ from typing import Unpack
 from msgspec import Struct
 from msgspec.structs import replace
 
-from replay.engine.matching import StepTree
 from replay.engine.provenance import now
 from replay.execution.budget import Budget, Cost, Limits, Progress
 from replay.execution.programs import Function
@@ -30,6 +29,7 @@ from replay_store.database import StorePath
 from replay_store.errors import InputError, ReplayError
 from replay_store.records import Note, Run
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 MOST_OUTAGES = 5
 """In a row, before the rest is left for `--continue`."""

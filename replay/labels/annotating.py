@@ -10,7 +10,6 @@ from msgspec.structs import asdict, replace
 
 from replay.capture.definitions import NOT_GIVEN
 from replay.engine import provenance
-from replay.engine.matching import StepTree
 from replay.inputs.text import File
 from replay.inspection.views import LabelView, label_views, step_of
 from replay.swaps.substitutes import Changes, Source
@@ -20,6 +19,7 @@ from replay_store.database import StorePath
 from replay_store.errors import InputError
 from replay_store.records import Grade, Label, Ref, Step
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 
 class Annotation(LabelView, frozen=True, kw_only=True):

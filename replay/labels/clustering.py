@@ -8,7 +8,6 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct
 
-from replay.engine.matching import StepTree
 from replay.inspection.listing import Selection, select
 from replay.labels.annotating import agent_of
 from replay.labels.authors import AuthorAgreement, between_people
@@ -24,6 +23,7 @@ from replay_store.database import StorePath
 from replay_store.errors import InputError
 from replay_store.records import Label
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 FEWEST_LABELS = 10
 """Below this, nothing is said of the spread."""

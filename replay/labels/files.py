@@ -10,10 +10,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from replay.engine.matching import StepTree
 from replay.engine.provenance import now
 from replay.importers.secrets import disowned_label
-from replay.inputs.tables import Row, heading, read_rows
+from replay.inputs.tables import Row, as_cell, from_cell, heading, read_rows
 from replay.inputs.text import File, encoding_of, parse_json
 from replay.inspection.views import step_of
 from replay.labels.annotating import agent_of, author_or_default
@@ -22,6 +21,7 @@ from replay.labels.standing import TRUST, UNCALIBRATED
 from replay_store.errors import InputError
 from replay_store.records import Label, LabelSource, Run, Step
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 COLUMNS = (
     "run",
@@ -41,7 +41,6 @@ COLUMNS = (
 )
 
 _JSON_COLUMNS = ("substitute", "details")
-_FORMULA = r"'*[=+\-@\t\r\n]"
 _LOOK_AHEAD = 2**20
 
 
@@ -74,11 +73,10 @@ def row_of(store: Store, label: Label) -> dict[str, Any]:
 
 
 def cell_of(column: str, value: Any) -> str:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if value is None:
         return ""
     text = json.dumps(value, ensure_ascii=False) if column in _JSON_COLUMNS else str(value)
-    return f"'{text}" if re.match(_FORMULA, text) else text
+    return as_cell(text)
 
 
 def recognises(path: File) -> bool:
@@ -162,7 +160,7 @@ class _Runs:
 def _fields(row: Row) -> dict[str, Any]:
     if not row.from_csv:
         return row.fields
-    return {name: re.sub(f"^'(?={_FORMULA})", "", cell) for name, cell in row.fields.items()}
+    return {name: from_cell(cell) for name, cell in row.fields.items()}
 
 
 def _label(store: Store, run: Run, fields: dict[str, Any], from_csv: bool) -> Label:

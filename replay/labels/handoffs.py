@@ -1,10 +1,10 @@
 """Who received the reply at a labelled step."""
 
-from replay.engine.matching import StepTree
 from replay.inspection.flow import dag_of
 from replay.labels.annotating import agent_of
 from replay_store.records import Step
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 OUTPUT = "output"
 """Stands for the receiver of a reply that no other agent got."""

@@ -4,16 +4,17 @@ from typing import Unpack
 
 from msgspec.structs import asdict, replace
 
-from replay.engine.matching import StepTree
 from replay.engine.plans import Clock
 from replay.execution.budget import Cost, Limits, cost_of
 from replay.execution.programs import Function, program_of
-from replay.execution.runner import Problem, Request, Runner
+from replay.execution.requests import Problem, Request
+from replay.execution.runner import Runner
 from replay.inspection.views import RunView, step_of, view_of
 from replay.replays.verifying import plan_of
 from replay_store.database import StorePath
 from replay_store.errors import InputError
 from replay_store.records import Step
+from replay_store.trees import StepTree
 
 
 class ResumeResult(RunView, frozen=True, kw_only=True):

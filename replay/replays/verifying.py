@@ -12,7 +12,7 @@ from replay.execution.budget import Limits
 from replay.execution.jobs import Job, Program, Report
 from replay.execution.pool import Outcome
 from replay.execution.programs import Function, program_of
-from replay.execution.runner import Runner, checked, death
+from replay.execution.runner import Runner
 from replay.inspection.listing import Selection, select
 from replay_store.database import StorePath
 from replay_store.errors import InputError, ReplayError
@@ -123,6 +123,6 @@ def _report(run: Run, outcome: Outcome | None) -> Report:
             divergence=Divergence(what=f"Run {run.id} is {run.status}, so it has no output to compare.", cause=advice)
         )
     cause = "Agent code runs again in a replay. If it is slow, raise --timeout; if it crashes, see what it printed."
-    return checked(outcome.report) or Report(
-        divergence=Divergence(what=f"The replay did not end: {death(outcome)}.", cause=cause)
+    return outcome.checked() or Report(
+        divergence=Divergence(what=f"The replay did not end: {outcome.death}.", cause=cause)
     )

@@ -4,7 +4,8 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from replay.execution.runner import Request, Runner
+from replay.execution.requests import Request
+from replay.execution.runner import Runner
 from replay_store.records import Run, Step
 
 

@@ -8,7 +8,8 @@ from msgspec import Struct
 from replay.engine.plans import Plan
 from replay.execution.budget import Cost, Limits
 from replay.execution.programs import Function, program_for
-from replay.execution.runner import Loaded, Problem, Request, Runner
+from replay.execution.requests import Loaded, Problem, Request
+from replay.execution.runner import Runner
 from replay.inputs.tasks import SuiteTask, Tasks, read_tasks
 from replay.inspection.listing import RunSummary, Selection, summary_of
 from replay.replays.verifying import verify_runs

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from replay.engine.grading import error_type
+from replay_store.codec.exceptions import error_type
 from replay_store.records import Label, Run, Step
 from replay_store.store import Store
 

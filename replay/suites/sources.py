@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from replay.capture.systems import System, Task
 from replay.execution.jobs import Job, Program
-from replay.execution.runner import Loaded, Problem, Runner, checked
+from replay.execution.requests import Loaded, Problem
+from replay.execution.runner import Runner
 from replay.inputs.tasks import SuiteTask
 from replay.inspection.listing import Selection, select
 from replay.wording import count, glimpse, listing
@@ -47,7 +48,7 @@ def load_sources(
     if any(isinstance(given, dict) and len(given) == 1 for given in inputs.values()):
         # Tracers name each argument, where a system with one parameter is given the value alone.
         [outcome] = runner.attempt([(Job(program, str(runner.path), ask=f"{__name__}:sole_parameter"), None)])
-        name = ((report := checked(outcome.report)) and report.answer) or b""
+        name = ((report := outcome.checked()) and report.answer) or b""
         lone = {name.decode()}
         inputs |= {n: v[name.decode()] for n, v in inputs.items() if name and isinstance(v, dict) and v.keys() == lone}
     suite = [SuiteTask(Task(given), f"Run {number}") for number, given in inputs.items()]

@@ -12,7 +12,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from replay.execution.runner import Request, Runner
+from replay.execution.requests import Request
+from replay.execution.runner import Runner
 from replay.stats.sequential import Rule, Tally
 from replay.swaps import staleness
 from replay.swaps.ledger import Arm, Broken, Ledger, Overrun, Trial, blocked, require_grade

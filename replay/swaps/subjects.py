@@ -6,15 +6,16 @@ from typing import Any, final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from replay.engine.matching import StepTree
 from replay.engine.plans import Clock, Swap
 from replay.execution.programs import Function, program_of
-from replay.execution.runner import Loaded, Problem, Request, Runner
+from replay.execution.requests import Loaded, Problem, Request
+from replay.execution.runner import Runner
 from replay.replays.verifying import plan_of, rehearse
 from replay.swaps.ledger import Arm
 from replay_store.codec.encode import digest_of
 from replay_store.records import Ref, Run, Step, StepEnd
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 Reach = frozenset[int]
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from replay.capture.definitions import NOT_GIVEN
-from replay.engine.matching import StepTree
 from replay.engine.plans import Swap
 from replay.execution import programs
 from replay.execution.programs import Function
@@ -20,6 +19,7 @@ from replay_store.codec.plain import plain_value
 from replay_store.errors import InputError
 from replay_store.records import Run, Step
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 Changes = Mapping[str, Any] | Iterable[str]
 """New values by path, or `PATH=VALUE` strings."""

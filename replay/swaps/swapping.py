@@ -6,7 +6,6 @@ from typing import Any, Literal, Unpack
 from msgspec.structs import replace
 
 from replay.capture.definitions import NOT_GIVEN
-from replay.engine.matching import StepTree
 from replay.engine.plans import Clock, Swap
 from replay.execution.budget import Limits, cost_of
 from replay.execution.programs import Function, program_of
@@ -21,6 +20,7 @@ from replay.swaps.targets import choose_target, label_with_substitute
 from replay.swaps.verdicts import Estimate, SwapResult, result_of
 from replay_store.database import StorePath
 from replay_store.errors import InputError
+from replay_store.trees import StepTree
 
 
 def swap(

@@ -1,12 +1,12 @@
 """Chooses the one step whose reply a swap replaces."""
 
-from replay.engine.matching import StepTree
 from replay.inspection.views import step_of
 from replay.labels.standing import TRUST
 from replay.wording import brief, count, near_names
 from replay_store.errors import InputError
 from replay_store.records import Label, Step
 from replay_store.store import Store
+from replay_store.trees import StepTree
 
 _LISTED = 20
 

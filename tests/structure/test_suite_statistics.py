@@ -15,7 +15,7 @@ from replay.stats.shapley import Sample, draw, exact, fit
 from replay.stats.student import t_quantile
 from replay.structure.preparing.splits import assign
 from replay.structure.scoring.inference import Inference
-from replay_cli.plots import interval_plots
+from replay_cli.terminal.plots import interval_plots
 
 
 def games(players):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from replay.execution.runner import Loaded
+from replay.execution.requests import Loaded
 from replay.structure.preparing.history import History
 from replay.structure.preparing.sources import Sources
 from replay.wording import listing, near_names

@@ -11,7 +11,8 @@ from msgspec import Struct
 from replay.execution.budget import Progress
 from replay.execution.jobs import Job
 from replay.execution.programs import Function, program_for
-from replay.execution.runner import Loaded, Problem, Runner, checked, death
+from replay.execution.requests import Loaded, Problem
+from replay.execution.runner import Runner
 from replay.inputs.examples import Example, Examples, read_examples
 from replay.inputs.tasks import Tasks, read_tasks
 from replay.structure.preparing.refusals import require_check
@@ -190,9 +191,9 @@ def _try(runner: Runner, code: Loaded, work: Sequence[tuple[Problem, list[Probe]
     runner.total, runner.activity = len(work), "Trying the check"
     with closing(runner.attempt((job(*each), None) for each in work)) as outcomes:
         for (problem, probes), outcome in zip(work, outcomes, strict=True):
-            report = checked(outcome.report)
+            report = outcome.checked()
             if report is None or report.answer is None:
-                raise ReplayError(f"While the check graded task {problem.id}, {death(outcome)}.")
+                raise ReplayError(f"While the check graded task {problem.id}, {outcome.death}.")
             runner.done += 1
             yield from _fair([(problem, *each) for each in zip(probes, json.loads(report.answer), strict=True)])
 

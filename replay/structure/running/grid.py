@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from replay.execution.runner import Loaded, Problem, Request, Runner
+from replay.execution.requests import Loaded, Problem, Request
+from replay.execution.runner import Runner
 from replay.structure.preparing.configurations import Configuration
 from replay.structure.running import sharing
 from replay.structure.running.observations import Observation, observe

@@ -7,13 +7,13 @@ from typing import Literal
 from msgspec import Struct
 
 from replay.engine import outages
-from replay.engine.matching import StepTree
 from replay.execution.budget import cost_of
 from replay.inputs.prices import Prices
 from replay.structure.results import Upkeep
 from replay.wording import near_names
 from replay_store.errors import InputError
 from replay_store.records import Ref, Run, Step
+from replay_store.trees import StepTree
 
 Ending = Literal["finished", "error", "timeout", "crash", "outage", "blocked", "unfinished"]
 """The first four count. An `unfinished` run was stopped by its budget or its command, which is no fault of its own."""
