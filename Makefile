@@ -23,7 +23,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .venv-frameworks/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-frameworks
-	$(FRAMEWORKS)/pip install -q -e '.[autogen,langgraph,openai-agents,pydantic-ai]' hypothesis pytest vcrpy
+	$(FRAMEWORKS)/pip install -q -e '.[autogen,langgraph,openai-agents,pydantic-ai]' hypothesis pytest vcrpy \
+		'mcp<2' langchain-mcp-adapters 'pydantic-ai-slim[mcp]' pytest-xdist
 	touch $@
 
 .venv-bench/ready: pyproject.toml
@@ -43,7 +44,7 @@ test: .venv/ready
 
 # Every adapter, with its real framework. `make test` skips these.
 conformance: .venv-frameworks/ready
-	REPLAY_CONFORMANCE=1 $(FRAMEWORKS)/pytest -q tests/adapters
+	REPLAY_CONFORMANCE=1 $(FRAMEWORKS)/pytest -q -n auto tests/adapters
 
 lint: .venv/ready
 	$(DEV)/ruff check .

@@ -1,6 +1,5 @@
 """A decorated function, with what its decorator was told."""
 
-import ast
 import hashlib
 import inspect
 import typing
@@ -149,18 +148,18 @@ def source_digest(function: Callable[..., Any]) -> str:
     """Leaves out the decorators: classifying a tool does not change what it returns."""
     inner = _innermost(function)
     try:
-        lines = _lambdas_at(inner) if inner.__qualname__.endswith("<lambda>") else inspect.getsourcelines(inner)[0]
-    except (OSError, TypeError, SyntaxError):
+        lines = _lines_of_lambda(inner) if inner.__qualname__.endswith("<lambda>") else inspect.getsourcelines(inner)[0]
+    except (OSError, TypeError):
         lines = [inner.__qualname__]
     start = next((at for at, line in enumerate(lines) if line.lstrip().startswith(("def ", "async def "))), 0)
     return hashlib.sha256("".join(lines[start:]).encode()).hexdigest()[:16]
 
 
-def _lambdas_at(function: Any) -> list[str]:
-    """Those on its line. For a lambda in a decorator, `inspect` gives the function that is decorated."""
-    nodes = ast.walk(ast.parse("".join(inspect.findsource(function)[0])))
-    line = function.__code__.co_firstlineno
-    return [ast.unparse(node) for node in nodes if isinstance(node, ast.Lambda) and node.lineno == line]
+def _lines_of_lambda(function: Any) -> list[str]:
+    """For a lambda in a decorator, `getsourcelines` gives the function that is decorated."""
+    code = function.__code__
+    last = max(end or 0 for _, end, _, _ in code.co_positions())
+    return inspect.findsource(function)[0][code.co_firstlineno - 1 : last]
 
 
 def _innermost(function: Any) -> Any:

@@ -142,7 +142,7 @@ def test_tokens_are_read_from_a_response_or_reported(steps_of):
 
 def test_concurrent_runs_that_share_a_pool_keep_their_own_steps(project):
     ask = replay.model(lambda prompt: prompt, name="ask")
-    pool, both = ThreadPoolExecutor(2), threading.Barrier(2)
+    pool, both = ThreadPoolExecutor(2), threading.Barrier(2, timeout=60)
 
     @replay.agent
     def spread(word):
