@@ -14,7 +14,7 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables.config import ensure_config, var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_READ, CONFIG_KEY_RUNTIME, PUSH
 from langgraph._internal._runnable import RunnableCallable, RunnableSeq
@@ -136,7 +136,7 @@ class _Visit:
         shown = viewer.view(self._state)
         options: dict[str, Any] = {"accept": self._accept, "source": function, "view": lambda _: {"state": shown}}
         if self._is_tool(name, function):
-            return self._steps.tool(name, body, {}, {"state": self._state}, **options)
+            return self._steps.tool(name, body, {}, {"state": self._state}, ambient=_ambient(self._config), **options)
         options |= {"watched": ("state",), "role": self._branch and "router"}
         rerun = function is None or not viewer.complete or self._has_other_inputs(function)
         return self._steps.agent(name, body, {"state": self._state}, rerun=rerun, **options)
@@ -215,6 +215,18 @@ def _holds_send(route: Any) -> bool:
     return isinstance(route, dict) or (isinstance(route, list) and any(map(_holds_send, route)))
 
 
+def _ambient(config: Any) -> Any:
+    """What the program has put in the config, the context and an in-memory store."""
+    given = ensure_config(config)["configurable"]
+    runtime = given.get(CONFIG_KEY_RUNTIME)
+    held = getattr(runtime and runtime.store, "_data", {})
+    return [
+        {name: value for name, value in given.items() if not name.startswith(("__", "checkpoint", "thread_id"))},
+        runtime and runtime.context,
+        [(place, key, item.value) for place, items in list(held.items()) for key, item in list(items.items())],
+    ]
+
+
 class _ToolCall:
     def __init__(self, steps: Steps, tool: Any, given: Any, options: dict[str, Any]) -> None:
         self._steps, self._tool = steps, tool
@@ -222,6 +234,7 @@ class _ToolCall:
         self._call_id = options.get("tool_call_id") or ""
         self._translator = Translator([self._call_id, *ids_in(self._arguments)])
         self._ran: tuple[Any, Any] = (self, None)
+        self._config = options.get("config")
 
     @staticmethod
     def function_of(tool: Any) -> Any:
@@ -234,7 +247,9 @@ class _ToolCall:
             runtime = self._arguments.pop(name)
             shared = {"state": runtime.state, "context": runtime.context}
         options = {"source": self.function_of(self._tool), "accept": self._accept, "view": Viewer(simplified).view}
-        return self._steps.tool(self._tool.name, body, self._arguments, shared, **options)
+        return self._steps.tool(
+            self._tool.name, body, self._arguments, shared, ambient=_ambient(self._config), **options
+        )
 
     def show(self, result: Any) -> Any:
         self._ran = self._translator.shown(result), result

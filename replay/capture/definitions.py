@@ -50,6 +50,10 @@ class Definition:
     """For a generator: turns its items into the one value that is stored, shown and substituted."""
     unpack: Callable[[Any], list[Any]] = list
     """Turns that value back into items."""
+    source: Callable[..., Any] | None = None
+    """The user's function behind it, if there is one: its changes are noticed, and its annotation is used."""
+    ambient: Any = None
+    """What `source` can reach through its framework, and is no part of its match."""
     declaring: str | None = None
     """How its effect is declared, if not with a decorator: the end of "If it only reads, ..."."""
 

@@ -174,7 +174,9 @@ class OpenStep:
 
     def _sees(self) -> str | None:
         definition = self.definition
-        if definition.kind not in ("model", "tool") or definition.effect == "irreversible" or definition.view:
+        if definition.kind not in ("model", "tool") or definition.effect == "irreversible":
+            return None
+        if definition.view and not definition.source:
             return None
         return surroundings.seen_by(definition, self.call.owner, self.session.environment)
 

@@ -93,10 +93,12 @@ def fingerprint(value: Any, *, numbers: bool = True) -> int:
 
 def seen_by(definition: Definition, owner: Any, first_environment: dict[str, str]) -> str:
     """Of the environment, only what the program has set counts: machines differ in the rest."""
+    function = definition.source or definition.function
+    owner = getattr(definition.source, "__self__", owner)
     own = None if owner is None else shallow_copy(owner, always=True)
     changed = os.environ.items() - first_environment.items()
     environment = sorted(f"{name}={text}" for name, text in changed if not name.startswith("REPLAY_"))
-    seen = (own, places.hide("".join(environment)), *variables(definition.function).values())
+    seen = (own, definition.ambient, places.hide("".join(environment)), *variables(function).values())
     return f"{fingerprint([str(fingerprint(each)) for each in seen]):x}"
 
 

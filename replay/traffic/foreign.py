@@ -1,7 +1,6 @@
 """A step around one call of code that nobody decorated: a request, or a framework's agent or tool."""
 
 import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +12,6 @@ _sources: dict[tuple[str, str, Any], Definition] = {}
 @dataclass(eq=False)
 class Foreign(Definition):
     """Made anew for each call, around a closure. Those of one kind, name and source count as one definition."""
-
-    source: Callable[..., Any] | None = None
-    """The user's function behind it, if there is one: its changes are noticed, and its annotation is used."""
 
     def __post_init__(self) -> None:
         self._lasting = None

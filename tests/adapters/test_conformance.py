@@ -299,6 +299,13 @@ def test_text_stands_for_the_message_in_a_list_of_commands(framework, project, s
     fixes(server, "planner", PLAN, {"researcher": 2})
 
 
+@only("langgraph")
+@pytest.mark.parametrize("through", ["global", "store", "config"])
+def test_a_reused_tool_that_could_see_the_substitute_acquits_nobody(framework, project, server, through):
+    replay.record("team:unseen", TASK, config={"through": through})
+    assert replay.swap(1, "planner", PLAN).verdict == "fixes"
+
+
 @only("openai_agents")
 def test_a_replay_runs_no_shell_tool(framework, project, server):
     def shell(seen: Seen):

@@ -3,12 +3,15 @@ import operator
 from typing import Annotated, TypedDict
 
 from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
-from langchain_core.runnables import RunnableLambda
+from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.runnables.config import merge_configs
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_config, get_store
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
+from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel
 from shop import MCP_COMMAND, MCP_URL, Desk, Plan, sales, system
@@ -230,3 +233,31 @@ def by_commands(question):
     """A node gives a list of commands, as the model node of LangChain's `create_agent` does."""
     team = chain(("planner", lambda state: [Command(update=node("planner")(state))]), ("researcher", researcher))
     return team.compile().invoke(asked(question))["messages"][-1].content.replace("found sales", "answer")
+
+
+BOARD = {}
+
+
+@system
+def unseen(question):
+    """A tool with no arguments reads the plan from the place that the setting `through` names."""
+    through = replay.config("through")
+    replay.instrument(StateGraph, effects={"recall": "read"})
+
+    def keep(state, store):
+        plan = state["messages"][-1].content
+        if through == "store":
+            store.put(("plans",), "last", {"plan": plan})
+        BOARD["plan"] = plan if through == "global" else None
+
+    @tool
+    def recall(config: RunnableConfig) -> str:
+        """The plan."""
+        return str([BOARD, config["configurable"].get("plan"), [item.value for item in get_store().search(("plans",))]])
+
+    def use(state):
+        given = {"configurable": {"plan": state["messages"][-1].content}} if through == "config" else None
+        return {"messages": [recall.invoke({}, merge_configs(get_config(), given))]}
+
+    team = chain(("planner", node("planner")), ("keep", keep), ("use", use)).compile(store=InMemoryStore())
+    return "answer 240" if "2024" in team.invoke(asked(question))["messages"][-1].content else "answer 230"
