@@ -13,12 +13,14 @@ import tempfile
 import threading
 import timeit
 from contextlib import chdir
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import TypedDict
 
 import replay
-from benchmarks.timing import Targets, command, in_turns, seconds
+from benchmarks.timing import Targets, command, in_turns, medians, seconds
+from replay_store.store import Store
 
 STEPS = 500
 TURNS = 2000
@@ -96,8 +98,8 @@ class Echo(BaseHTTPRequestHandler):
         pass
 
 
-def vcr_overhead():
-    """Seconds that a cassette adds to requests on loopback. It is saved at the end, so it is not durable."""
+def vcr_requests():
+    """Requests on loopback, with a cassette and without. It is saved at the end, so it is not durable."""
     import urllib.request
 
     import vcr
@@ -115,25 +117,29 @@ def vcr_overhead():
         with vcr.use_cassette(f"{next(cassettes)}.json", serializer="json", record_mode="all"):
             requests()
 
-    with_cassette, without = in_turns([recorded, requests], 3)
-    server.shutdown()
-    return with_cassette - without
+    return recorded, requests
 
 
 def steps(targets):
-    with replay.recording("steps.db"):
-        ours, bare = in_turns([echoes, bare_insert()], 15)
-    targets.at_most("Recording a 1 KB step, in bare inserts", ours / bare, 5, f"{ours / STEPS * 1e6:.0f} µs")
-    peers = [
-        ("LangGraph", "langgraph", lambda: in_turns([langgraph()], 3)[0]),
-        ("DBOS", "dbos", lambda: in_turns([dbos()], 3)[0]),
-        ("vcrpy", "vcr", vcr_overhead),
-    ]
-    for name, module, measure in peers:
-        if importlib.util.find_spec(module) is None:
-            print(f"| {name}'s step, in ours | skipped: not installed | |")
-        else:
-            theirs = measure()
+    with Store("steps.db", "create"):  # Or the last to close would checkpoint, which no peer is charged for.
+
+        def recorded():
+            with replay.recording("steps.db"):  # Only here: its hooks would slow the peers.
+                return seconds(echoes)
+
+        ours, bare = medians([recorded, partial(seconds, bare_insert())], 25)
+        targets.at_most("Recording a 1 KB step, in bare inserts", ours / bare, 5, f"{ours / STEPS * 1e6:.0f} µs")
+        peers = [
+            ("LangGraph", "langgraph", 15, lambda: [langgraph()]),
+            ("DBOS", "dbos", 3, lambda: [dbos()]),
+            ("vcrpy", "vcr", 5, vcr_requests),
+        ]
+        for name, module, rounds, make in peers:
+            if importlib.util.find_spec(module) is None:
+                print(f"| {name}'s step, in ours | skipped: not installed | |")
+                continue
+            ours, theirs, *without = medians([recorded, *(partial(seconds, each) for each in make())], rounds)
+            theirs -= sum(without)
             targets.at_least(f"{name}'s step, in ours", theirs / ours, 5, f"{theirs / STEPS * 1e6:,.0f} µs")
 
 

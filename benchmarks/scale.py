@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -37,8 +38,16 @@ def long(steps):
     for n in range(steps // 2):
         last = worker(n, last)
 
+@replay.agent
+def planner(n):
+    return "bad"
+
+def oracle(n):
+    return "good"
+
+@replay.system(check=lambda task, output: "good" in output, deterministic=True)
 def waiting(n):
-    return ask(n, 1.0)
+    return ask(planner(n), 1.0)
 """
 
 
@@ -111,16 +120,15 @@ def long_runs(targets):
 
     long, short = works(10_000), works(1000)
     for name in long:
-        took = in_turns([long[name], short[name]], 3)
+        took = in_turns([long[name], short[name]], 3 if name == "record" else 7)
         targets.at_most(f"`{name}` on 10,000 steps, in its time on 1,000", took[0] / took[1], 12, f"{took[0]:.1f} s")
 
 
 def many_jobs(targets):
-    one, sixteen = (
-        seconds(lambda jobs=jobs: replay.record("systems:waiting", tasks(range(129)), jobs=jobs, store="jobs.db"))
-        for jobs in (1, 16)
-    )
-    targets.at_least("`--jobs 1` in `--jobs 16`, recording 129 runs that wait 1 s", one / sixteen, 10)
+    replay.record("systems:waiting", tasks(range(48)), jobs=16, store="jobs.db")
+    swapping = {"runs": "failed", "agent": "planner", "oracle": "systems:oracle", "store": "jobs.db"}
+    one, sixteen = (seconds(partial(replay.batch, jobs=jobs, **swapping)) for jobs in (1, 16))
+    targets.at_least("`--jobs 1` in `--jobs 16`, for a `batch` of 48 runs whose model takes 1 s", one / sixteen, 10)
 
 
 def main(*chosen):

@@ -3,6 +3,7 @@
 import statistics
 import subprocess
 import time
+from functools import partial
 
 
 def seconds(action):
@@ -13,7 +14,11 @@ def seconds(action):
 
 def in_turns(actions, rounds=5):
     """The median seconds of each action."""
-    times = [[seconds(action) for action in actions] for _ in range(rounds)]
+    return medians([partial(seconds, action) for action in actions], rounds)
+
+
+def medians(measures, rounds):
+    times = [[measure() for measure in measures] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 

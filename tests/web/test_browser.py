@@ -1,5 +1,6 @@
 """The page in real Chromium. Every test also fails on a console error or a request to anywhere else."""
 
+import re
 import signal
 
 import pytest
@@ -122,7 +123,9 @@ def test_a_server_stopped_during_a_swap_loses_neither_the_edit_nor_the_experimen
     expect(page.locator(".trial")).to_contain_text("running")
     assert server.stop(how) == (0 if how == signal.SIGINT else -how)
     stall.unlink()
-    expect(page.locator("#swap-progress")).to_contain_text("The server does not answer")
+    # On Ctrl-C the server cancels the swap first, and the page may ask in time to hear that.
+    cancelled = "|The swap was cancelled" * (how == signal.SIGINT)
+    expect(page.locator("#swap-progress")).to_contain_text(re.compile(f"The server does not answer{cancelled}"))
     expect(field).to_have_value('{"year": 1999}')
     tabs.excuse("ERR_")
 
