@@ -96,10 +96,12 @@ def blame(
             "code": sorted({subject.code.description.digest for subject, _ in prepared.ready.values()}),
         }
         runner.begin("blame", plan, continue_=continue_)
-        results = _skipped(prepared)
-        for subject, lineup in prepared.ready.values():
-            maker = partial(subject_for, subject.run)
-            results.append(blame_run(runner, subject, lineup, maker, supply.method, rule, max_combinations))
+
+        def search(ready: tuple[Subject, Lineup]) -> RunBlame:
+            maker = partial(subject_for, ready[0].run)
+            return blame_run(runner, *ready, maker, supply.method, rule, max_combinations)
+
+        results = _skipped(prepared) + runner.side_by_side(search, prepared.ready.values())
         result = _summary(sorted(results, key=lambda each: each.run), supply.method, prepared)
         return conclude(runner, replace(result, warnings=warnings + result.warnings))
 

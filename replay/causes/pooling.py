@@ -4,7 +4,7 @@ The sequential test stays valid when the runs' pass rates differ, provided that 
 after whole rounds, in which every run weighs the same.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Literal, NamedTuple
 
@@ -50,14 +50,22 @@ class Pool:
                 self._without_substitute.add(procedure)
                 raise Broken(str(error)) from None
 
-    def conduct(self) -> Pooled:
-        for procedure in self._sound:
+    def _for_each(self, work: Callable[[Procedure], object], procedures: Iterable[Procedure]) -> None:
+        def guarded(procedure: Procedure) -> None:
             with self._guarded(procedure):
-                if self._runner.budget.exhausted:
-                    raise Broken(self._runner.budget.exhausted)
-                procedure.begin(procedure.pilot())
-                if procedure.found.exact:
-                    procedure.settle()
+                work(procedure)
+
+        self._runner.side_by_side(guarded, procedures)
+
+    def _begin(self, procedure: Procedure) -> None:
+        if self._runner.budget.exhausted:
+            raise Broken(self._runner.budget.exhausted)
+        procedure.begin(procedure.pilot())
+        if procedure.found.exact:
+            procedure.settle()
+
+    def conduct(self) -> Pooled:
+        self._for_each(self._begin, self._sound)
         while (finding := self._rounds()) == "less" and self._free_held_agents():
             pass
         sound, broken = self._sound, self._runner.budget.exhausted
@@ -70,11 +78,13 @@ class Pool:
 
     def settle(self, *, each: bool) -> None:
         """Give a verdict of its own to each run whose pairs allow one or, with `each`, to every run."""
-        for procedure in self._sound:
+
+        def settle_one(procedure: Procedure) -> None:
             settled = self._rule.finding(procedure.found.tally) is not None
             if (settled or each) and not procedure.found.exact and not self._runner.budget.exhausted:
-                with self._guarded(procedure):
-                    procedure.settle()
+                procedure.settle()
+
+        self._for_each(settle_one, self._sound)
 
     @property
     def _exact(self) -> bool:
@@ -122,10 +132,7 @@ class Pool:
     def _free_held_agents(self) -> bool:
         """Whether the pool is no longer what it was."""
         before = _tally(self._sound)
-        for procedure in self._sound:
-            with self._guarded(procedure):
-                if not procedure.found.exact:
-                    procedure.free_held_agents()
+        self._for_each(Procedure.free_held_agents, [each for each in self._sound if not each.found.exact])
         return _tally(self._sound) != before
 
     def _outweighs_those_that_left(self) -> bool:

@@ -138,7 +138,6 @@ class Search:
             return _unrun(group, "untested", obstacle)
         label = f"{subject.run.id}:{'+'.join(str(swap.step) for swap in swaps)}:"
         procedure = Procedure(runner, subject, rule, later=subject.reroll, label=label)
-        before = len(runner.started)
         try:
             with procedure.guarded():
                 pilot = procedure.pilot()
@@ -152,7 +151,9 @@ class Search:
         except InputError as error:
             return _unrun(group, "untested", str(error), trials=procedure.findings().trials)
         found = procedure.findings()
-        swap = replace(result_of(subject, found, rule), diff=None, cost=runner.cost(runner.started[before:]))
+        swap = replace(
+            result_of(subject, found, rule), diff=None, cost=runner.cost(trial.run for trial in found.trials)
+        )
         counts = {name: getattr(swap, name) for name in ("pairs", "substitute_passes", "control_passes", "trials")}
         return Test(group, _tried(group, swap.verdict, swap.reason, **counts), found, swap)
 

@@ -59,16 +59,23 @@ def prepare_each(
     runner: Runner, runs: Sequence[Run], prepare: Callable[[Run], T], so_far: Prepared[T] | None = None
 ) -> Prepared[T]:
     """One bad run does not stop the others. If all are bad, the first one's error is raised."""
-    prepared, errors = so_far or Prepared[T](), []
-    for run in runs:
+
+    def attempt(run: Run) -> T | ReplayError:
         runner.activity = f"Verifying run {run.id}"
         try:
-            prepared.ready[run.id] = prepare(run)
+            return prepare(run)
         except StoreError:
             raise
         except ReplayError as error:
-            errors.append(error)
-            prepared.refused.append((run, str(error)))
+            return error
+
+    prepared, errors = so_far or Prepared[T](), []
+    for run, made in zip(runs, runner.side_by_side(attempt, runs), strict=True):
+        if isinstance(made, ReplayError):
+            errors.append(made)
+            prepared.refused.append((run, str(made)))
+        else:
+            prepared.ready[run.id] = made
     if not prepared.ready:
         raise errors[0]
     return prepared

@@ -4,10 +4,11 @@ import itertools
 import os
 import time
 from collections import Counter, deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -20,6 +21,7 @@ from replay.execution.budget import Budget, Cost, Limits, Progress, cost_of
 from replay.execution.jobs import Job, Program
 from replay.execution.pool import Outcome, Pool, ProcessPool
 from replay.execution.requests import Loaded, Problem, Request
+from replay.execution.strands import Strands
 from replay.inputs.tasks import SuiteTask
 from replay_store import processes
 from replay_store.codec.encode import Encoded, encode, from_tree
@@ -27,6 +29,9 @@ from replay_store.database import Mode, StorePath, locate
 from replay_store.errors import InputError, ReplayError, StoreError
 from replay_store.records import Experiment, ExperimentEnd, Run, RunEnd, Step
 from replay_store.store import Store
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Runner:
@@ -54,6 +59,9 @@ class Runner:
         self._store: Store | None = None
         self._progress = limits.get("progress")
         self._tickets = itertools.count()
+        self._busy = 0
+        self._ended: dict[int, Outcome] = {}
+        self._strands = Strands(self._collect)
         self._unfinished: set[int] = set()
         self._commits: dict[str, str | None] = {}
         self._began = time.monotonic()
@@ -118,9 +126,9 @@ class Runner:
         stored = self.store.keep(msgspec.to_builtins(result))
         self.store.append(ExperimentEnd(experiment=self.experiment, result=stored, ended_at=provenance.now()))
 
-    def cost(self, runs: Sequence[int] | None = None) -> Cost:
-        """Of these runs, or else of all that this command started."""
-        runs = self.started if runs is None else runs
+    def cost(self, runs: Iterable[int] | None = None) -> Cost:
+        """Of those of these runs that this command started, or else of all that it did."""
+        runs = self.started if runs is None else sorted(set(self.started).intersection(runs))
         steps = (step for run in runs for step in self.store.steps(run))
         return cost_of(steps, self.budget.prices, runs=len(runs), seconds=time.monotonic() - self._began)
 
@@ -147,25 +155,32 @@ class Runner:
 
         A job is taken from `jobs` only when it can start. Closing the generator waits for those started.
         """
-        waiting, order, ended = iter(jobs), deque[int](), dict[int, Outcome]()
+        waiting, order, ended = iter(jobs), deque[int](), self._ended
         try:
             while True:
                 while order and order[0] in ended:
                     yield ended.pop(order.popleft())
-                while len(order) - len(ended) < self.jobs and (entry := next(waiting, None)):
+                while self._busy < self.jobs and (entry := next(waiting, None)):
                     order.append(next(self._tickets))
                     self._pool.submit(order[-1], entry[0], self.timeout or entry[1])
-                if not order:
+                    self._busy += 1
+                if not order and self._busy < self.jobs:
                     return
-                ended |= self._collect()
+                self._strands.wait()
         except GeneratorExit:
-            while len(ended) < len(order):
-                ended |= self._collect()
+            while not all(ticket in ended for ticket in order):
+                self._strands.wait()
             raise
 
-    def _collect(self) -> dict[int, Outcome]:
+    def side_by_side(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """As `map`, for work that asks this runner for runs: while one item waits for them, the next goes on."""
+        return self._strands.run((partial(work, item) for item in items), self.jobs)
+
+    def _collect(self) -> None:
         self.report_progress()
-        return {outcome.ticket: outcome for outcome in self._pool.collect()}
+        for outcome in self._pool.collect():
+            self._ended[outcome.ticket] = outcome
+            self._busy -= 1
 
     def report_progress(self) -> None:
         if self._progress is not None:

@@ -114,14 +114,13 @@ def rule_for(min_effect: float, max_pairs: int, suspects: int = 1) -> Rule:
 
 def conduct(runner: Runner, subject: Subject, rule: Rule, *, later: bool = False, label: str = "") -> SwapResult:
     """Run one swap's trials, within an experiment that has begun."""
-    before = len(runner.started)
     if obstacle := cautions.out_of_reach(subject):
         found = Findings(broken=obstacle)
     else:
         for warning in cautions.about_run(subject):
             runner.announce(warning)
         found = Procedure(runner, subject, rule, later=later, label=label).conduct()
-    return replace(result_of(subject, found, rule), cost=runner.cost(runner.started[before:]))
+    return replace(result_of(subject, found, rule), cost=runner.cost(trial.run for trial in found.trials))
 
 
 def estimate_of(runner: Runner, subject: Subject, rule: Rule) -> Estimate:

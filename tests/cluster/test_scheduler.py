@@ -104,13 +104,17 @@ def test_every_command_gives_the_same_runs_and_results_on_a_cluster(shop, schedu
     def everything(**options):
         results = [
             replay.record("team:solve", TASKS, **options),
-            replay.batch(runs="2,3", agent="planner", oracle="oracles.py", **options),
+            replay.batch(runs="3", agent="planner", oracle="oracles.py", **options),
             replay.blame(2, oracle="oracles.py", **options),
             replay.ablate("team:solve", TASKS[:2], repeats=1, **options),
             replay.shapley("team:solve", TASKS[:2], repeats=1, **options),
             replay.compare("team:solve", TASKS[:2], rungs, repeats=1, **options),
         ]
-        return timeless(msgspec.to_builtins(results)), contents(shop.store)
+        runs = contents(shop.store)
+        # The trials of several runs go on side by side, and are numbered as they start.
+        both = replay.batch(runs="2,3", agent="planner", oracle="oracles.py", **options)
+        by_slot = {run[3]: run[1:] for run in contents(shop.store)[len(runs) :]}
+        return timeless(msgspec.to_builtins(results)), runs, [(x.run, x.reason) for x in both.results], by_slot
 
     here = everything(jobs=2)
     assert set(shop.notes()) == {str(shop.path)}
