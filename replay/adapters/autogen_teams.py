@@ -23,7 +23,7 @@ from replay.adapters.steps import Span, Steps, is_recording, is_target, open_ste
 from replay.adapters.views import view
 from replay.capture.context import inside
 from replay.engine.hooks import patched
-from replay.engine.mutations import Snapshot
+from replay.engine.watching.mutations import Snapshot
 from replay.traffic.dialects.dialect import parsed
 from replay.traffic.foreign import is_decorated
 from replay.values.conforming import Mismatch, conform

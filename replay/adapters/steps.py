@@ -18,7 +18,7 @@ from replay.traffic.foreign import Foreign
 from replay_store.codec.plain import plain_value
 
 if TYPE_CHECKING:
-    from replay.engine.steps import OpenStep
+    from replay.engine.calling.steps import OpenStep
 
 
 class Steps:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from replay.engine.mutations import has_state
+from replay.engine.watching.mutations import has_state
 from replay.traffic.credentials import is_credential, mask
 from replay_store.codec import classes
 from replay_store.codec.encode import encode

@@ -11,11 +11,11 @@ from replay.capture import systems
 from replay.capture.context import Frame, current, inside
 from replay.capture.systems import System, Task
 from replay.engine import grading, hooks, provenance
+from replay.engine.calling.replies import Reply
+from replay.engine.calling.styles import ASYNC, SYNC, Style, drive
 from replay.engine.journal import Journal, report_loss
 from replay.engine.plans import Plan
-from replay.engine.replies import Reply
 from replay.engine.session import Session
-from replay.engine.styles import ASYNC, SYNC, Style, drive
 from replay_store import processes
 from replay_store.codec.decode import decode
 from replay_store.codec.encode import encode_result

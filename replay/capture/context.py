@@ -10,8 +10,8 @@ from replay.capture.definitions import Definition, arguments_for
 from replay_store.errors import ReplayError
 
 if TYPE_CHECKING:
+    from replay.engine.calling.steps import OpenStep
     from replay.engine.session import Session
-    from replay.engine.steps import OpenStep
 
 INSIDE_REPLAY = "REPLAY_INSIDE_REPLAY"
 """Set while a replay runs, so that processes which the program starts fire nothing either. It names a folder, in

@@ -17,7 +17,7 @@ def _sort_of(function: Any, test: Callable[[Any], bool]) -> bool:
 @functools.cache
 def _calls() -> Any:
     """The engine is imported by the first call in a run, and not with the decorators."""
-    from replay.engine import calls
+    from replay.engine.calling import calls
 
     return calls
 
@@ -55,7 +55,7 @@ def wrap(definition: Definition) -> Any:
             return (yield from function(*args, **kwargs))
         if frame.lets_through(definition):
             return (yield from frame.call_unrecorded(definition, args, kwargs))
-        from replay.engine import streams
+        from replay.engine.calling import streams
 
         return (yield from streams.stream(definition, frame, args, kwargs))
 
@@ -65,7 +65,7 @@ def wrap(definition: Definition) -> Any:
             return function(*args, **kwargs)
         if frame.lets_through(definition):
             return frame.call_unrecorded(definition, args, kwargs)
-        from replay.engine import streams
+        from replay.engine.calling import streams
 
         return streams.AsyncStream(definition, frame, args, kwargs)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from replay.causes.reruns import Attempt, Rerun
 from replay.engine import outages
-from replay.engine.divergence import without_fresh_parts
+from replay.engine.following.divergence import without_fresh_parts
 from replay.swaps.cautions import holds
 from replay.swaps.subjects import same_result
 from replay.values.differences import text_of

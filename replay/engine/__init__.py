@@ -1,5 +1,5 @@
 """Records one run, and replays one against a recording.
 
-A `Session` is the run. Each call becomes an `OpenStep`, which asks `matching` for its recorded
-counterpart and `rules` what to do about it, waits as `pacing` says, and is written by the `Journal`.
+A `Session` is the run, and its `Journal` writes it. Each call becomes an `OpenStep` in `calling`, which asks
+`following` whether to reuse, enter or run it, and `watching` what else it changed or could see.
 """

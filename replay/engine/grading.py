@@ -9,10 +9,10 @@ from typing import Any
 
 from replay.capture.context import Stop, inside
 from replay.capture.systems import Check, Task
+from replay.engine.calling.replies import Reply
+from replay.engine.calling.styles import Style, is_cancellation
 from replay.engine.provenance import now
-from replay.engine.replies import Reply
 from replay.engine.session import Session
-from replay.engine.styles import Style, is_cancellation
 from replay_store.codec.encode import Encoded, encode_result
 from replay_store.codec.exceptions import error_type, summary
 from replay_store.records import RunDetails, RunEnd

@@ -12,18 +12,18 @@ from msgspec.structs import replace
 from replay.capture.context import Frame, Stop
 from replay.capture.definitions import Definition
 from replay.engine import hooks, outages
+from replay.engine.calling.usage import Usage
 from replay.engine.clock import ProgramClock
+from replay.engine.following.playback import Playback
+from replay.engine.following.salvage import Salvage
 from replay.engine.journal import Journal
 from replay.engine.plans import Plan
-from replay.engine.playback import Playback
-from replay.engine.salvage import Salvage
-from replay.engine.usage import Usage
 from replay.world.worlds import World
 from replay_store.records import RunEnd
 
 if TYPE_CHECKING:
-    from replay.engine.divergence import Divergence
-    from replay.engine.steps import OpenStep
+    from replay.engine.calling.steps import OpenStep
+    from replay.engine.following.divergence import Divergence
 
 
 def how_to_classify(declaring: str | None = None) -> str:

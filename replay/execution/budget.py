@@ -6,7 +6,7 @@ from typing import TypedDict
 
 from msgspec import Struct
 
-from replay.engine.salvage import SALVAGED
+from replay.engine.following.salvage import SALVAGED
 from replay.inputs.prices import PriceList, Prices
 from replay.wording import count
 from replay_store.errors import InputError

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from replay.engine.divergence import Divergence
+from replay.engine.following.divergence import Divergence
 from replay.engine.plans import Plan
 from replay_store.records import Effect, Setup
 

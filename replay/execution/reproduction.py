@@ -2,7 +2,7 @@
 
 import re
 
-from replay.engine.divergence import Divergence, likely_cause, readable
+from replay.engine.following.divergence import Divergence, likely_cause, readable
 from replay.engine.session import Session
 from replay.execution.jobs import Description
 from replay.values.differences import first_difference

@@ -24,7 +24,7 @@ from msgspec.structs import replace
 
 from replay.capture.definitions import source_digest
 from replay.engine import clock
-from replay.engine.usage import Usage
+from replay.engine.calling.usage import Usage
 from replay.execution import preloading, scratch, worker
 from replay.execution.jobs import Exited, Imported, Job, MayCall, Report, Spent, receive, send
 
@@ -62,7 +62,7 @@ def _warm_up() -> None:
     """Do once what every worker would otherwise do first."""
     import zstandard  # noqa: F401
 
-    from replay.engine import calls, streams  # noqa: F401
+    from replay.engine.calling import calls, streams  # noqa: F401
 
     clock.time_machine()
     source_digest(serve)  # Compiles the tokenizer's patterns.

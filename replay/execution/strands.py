@@ -45,8 +45,9 @@ class Strands:
         try:
             while waiting or going:
                 while waiting and len(going) < at_once:
-                    going.append(waiting[0][0])
-                    threading.Thread(target=self._carry, args=waiting.popleft(), daemon=True).start()
+                    strand, work = waiting.popleft()
+                    threading.Thread(target=self._carry, args=(strand, work), daemon=True).start()
+                    going.append(strand)
                 for strand in going:
                     self._hand(strand, until=None)
                     if strand.done():

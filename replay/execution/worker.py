@@ -17,12 +17,13 @@ from replay.capture import context
 from replay.capture.context import INSIDE_REPLAY, Stop
 from replay.capture.definitions import NOT_GIVEN, code_name, defined, source_digest
 from replay.capture.systems import System, Task
-from replay.engine import files, grading, hooks, provenance
+from replay.engine import grading, hooks, provenance
+from replay.engine.calling.styles import SYNC, collect, drive
 from replay.engine.clock import ProgramClock
+from replay.engine.following.playback import Playback
 from replay.engine.journal import Journal
-from replay.engine.playback import Playback
 from replay.engine.session import Meter, Session, how_to_classify
-from replay.engine.styles import SYNC, collect, drive
+from replay.engine.watching import files
 from replay.execution import programs, reproduction, task_inputs
 from replay.execution.jobs import Description, Job, Program, Report
 from replay.world.resources import PRIVATE_PATHS

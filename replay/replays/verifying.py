@@ -6,7 +6,7 @@ from typing import Unpack
 from msgspec import Struct
 from msgspec.structs import replace
 
-from replay.engine.divergence import Divergence
+from replay.engine.following.divergence import Divergence
 from replay.engine.plans import Clock, Plan, Swap
 from replay.execution.budget import Limits
 from replay.execution.jobs import Job, Program, Report

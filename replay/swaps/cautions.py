@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from replay.engine import outages
-from replay.engine.divergence import without_fresh_parts
+from replay.engine.following.divergence import without_fresh_parts
 from replay.engine.session import how_to_classify
 from replay.swaps import staleness
 from replay.swaps.procedure import Findings

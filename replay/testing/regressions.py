@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from replay.engine.divergence import Divergence
+from replay.engine.following.divergence import Divergence
 from replay.execution.programs import Function
 from replay.inspection.views import RunView, show
 from replay.replays.verifying import Verified, verify

@@ -24,7 +24,7 @@ from replay.traffic.forging import forge
 from replay.traffic.outgoing import Request, http_input, model_input
 
 if TYPE_CHECKING:
-    from replay.engine.steps import OpenStep
+    from replay.engine.calling.steps import OpenStep
 
 Items = Generator[Any, None, None]
 AsyncItems = AsyncGenerator[Any, None]

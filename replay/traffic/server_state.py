@@ -13,8 +13,8 @@ from replay.traffic.dialects.dialect import Json, at
 from replay.traffic.foreign import Foreign
 
 if TYPE_CHECKING:
+    from replay.engine.calling.steps import OpenStep
     from replay.engine.session import Session
-    from replay.engine.steps import OpenStep
 
 _replaced: "weakref.WeakKeyDictionary[Session, dict[str, int]]" = weakref.WeakKeyDictionary()
 """For each run: the responses that a substitute overrides, with the step of its target."""

@@ -5,16 +5,16 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from replay.engine.mutations import ATOMS
-from replay.engine.pacing import SLACK
-from replay.engine.replies import Reply
+from replay.engine.calling.replies import Reply
+from replay.engine.following.pacing import SLACK
+from replay.engine.watching.mutations import ATOMS
 from replay.world import locks
 from replay.world.worlds import Held
 from replay_store.records import Step, Touch
 from replay_store.trees import StepTree, events
 
 if TYPE_CHECKING:
-    from replay.engine.steps import OpenStep
+    from replay.engine.calling.steps import OpenStep
 
 _PATIENCE_AFTER_SWAP = 0.5
 

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from replay.capture.context import current
-from replay.engine.files import WRITING
+from replay.engine.watching.files import WRITING
 
 _CHANGES = {"os.remove": 1, "os.rmdir": 1, "os.mkdir": 1, "os.chmod": 1, "os.rename": 2, "shutil.rmtree": 1}
 """Audit events, with how many of their arguments are paths. The last one is a folder's descriptor."""

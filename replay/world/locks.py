@@ -4,10 +4,10 @@ import threading
 from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from replay.engine.styles import Sleeper
+from replay.engine.calling.styles import Sleeper
 
 if TYPE_CHECKING:
-    from replay.engine.steps import OpenStep
+    from replay.engine.calling.steps import OpenStep
 
 _guard = threading.RLock()
 _holders: "dict[Hashable, list[OpenStep]]" = {}

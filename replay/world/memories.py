@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from replay.engine.mutations import ATOMS, shallow_copy
+from replay.engine.watching.mutations import ATOMS, shallow_copy
 from replay.values.differences import ABSENT, differences
 from replay.world.resources import MAX_CHANGES, Copy, Resource, current_world
 from replay.world.states import Manifest, Scan, States

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 import replay
-from replay.engine.divergence import Divergence
+from replay.engine.following.divergence import Divergence
 from replay.replays.verifying import VerifyResult
 from replay.wording import Suggestion, count, glimpse
 from replay_cli import options

@@ -6,8 +6,8 @@ from typing import Any
 
 from replay.capture.definitions import annotation_of
 from replay.capture.systems import System, Task
+from replay.engine.calling.styles import SYNC, drive
 from replay.engine.grading import read_grade
-from replay.engine.styles import SYNC, drive
 from replay.values.conforming import Mismatch, conform
 from replay_store.codec.decode import decode
 from replay_store.codec.exceptions import summary

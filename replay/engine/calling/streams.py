@@ -11,12 +11,13 @@ from typing import Any
 
 from replay.capture.context import Frame, Stop, inside
 from replay.capture.definitions import Definition
-from replay.engine import divergence, reusing, running
-from replay.engine.arguments import Call
-from replay.engine.replies import Reply
-from replay.engine.steps import OpenStep
-from replay.engine.styles import ASYNC, SYNC, Style, drive, is_cancellation
-from replay.engine.substitution import Substitution
+from replay.engine.calling import reusing, running
+from replay.engine.calling.arguments import Call
+from replay.engine.calling.replies import Reply
+from replay.engine.calling.steps import OpenStep
+from replay.engine.calling.styles import ASYNC, SYNC, Style, drive, is_cancellation
+from replay.engine.calling.substitution import Substitution
+from replay.engine.following import divergence
 from replay_store.codec.decode import decode
 from replay_store.codec.encode import digest_of, encode_result, from_tree
 from replay_store.codec.exceptions import summary

@@ -6,11 +6,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from replay.capture.context import Stop
-from replay.engine import mutations
-from replay.engine.pacing import SLACK
-from replay.engine.replies import Reply
-from replay.engine.running import end_ran
-from replay.engine.steps import OpenStep
+from replay.engine.calling.replies import Reply
+from replay.engine.calling.running import end_ran
+from replay.engine.calling.steps import OpenStep
+from replay.engine.following.pacing import SLACK
+from replay.engine.watching import mutations
 from replay.world.footprints import recorded_footprint
 from replay_store.codec.decode import decode
 from replay_store.errors import DecodeError

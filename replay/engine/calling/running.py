@@ -9,10 +9,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from replay.capture.context import Stop
-from replay.engine import mutations, provenance, surroundings
-from replay.engine.replies import Reply
-from replay.engine.steps import OpenStep
-from replay.engine.styles import is_cancellation
+from replay.engine import provenance
+from replay.engine.calling.replies import Reply
+from replay.engine.calling.steps import OpenStep
+from replay.engine.calling.styles import is_cancellation
+from replay.engine.watching import mutations, surroundings
 from replay_store.codec.encode import Encoded, digest_of, encode_result
 from replay_store.codec.exceptions import error_type, summary
 from replay_store.records import Closing, Ending, StepEnd

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from replay.capture.definitions import Definition
-from replay.engine.matching import Match
+from replay.engine.following.matching import Match
 from replay.engine.plans import Plan
 from replay_store.records import Step
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from replay.engine import mutations
-from replay.engine.matching import Match, Matcher
-from replay.engine.pacing import overlapping
-from replay.engine.replies import Reply
-from replay.engine.styles import SYNC
+from replay.engine.calling.replies import Reply
+from replay.engine.calling.styles import SYNC
+from replay.engine.following.matching import Match, Matcher
+from replay.engine.following.pacing import overlapping
+from replay.engine.watching import mutations
 from replay.world.footprints import recorded_footprint
 from replay_store.codec.decode import decode
 from replay_store.errors import DecodeError
@@ -24,7 +24,7 @@ from replay_store.store import Store
 from replay_store.trees import StepTree
 
 if TYPE_CHECKING:
-    from replay.engine.steps import OpenStep
+    from replay.engine.calling.steps import OpenStep
 
 SALVAGED = "salvaged"
 """The key in a step's `closing.extra` that names the run which paid for it."""

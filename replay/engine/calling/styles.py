@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
 from replay.capture.wrappers import send_unwatched
-from replay.engine.replies import Reply
+from replay.engine.calling.replies import Reply
 
 T = TypeVar("T")
 

@@ -9,10 +9,10 @@ from typing import Any, final
 import msgspec
 
 from replay.capture.context import inside
-from replay.engine import reusing
-from replay.engine.replies import Reply
-from replay.engine.steps import OpenStep
-from replay.engine.styles import collect
+from replay.engine.calling import reusing
+from replay.engine.calling.replies import Reply
+from replay.engine.calling.steps import OpenStep
+from replay.engine.calling.styles import collect
 from replay.values.conforming import MISSING, Mismatch, conform
 from replay_store.codec.decode import decode
 from replay_store.codec.encode import encode_result

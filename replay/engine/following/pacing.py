@@ -8,7 +8,7 @@ and a reused step that came back at once would win every race: from then on each
 import threading
 from time import monotonic
 
-from replay.engine.styles import Sleeper
+from replay.engine.calling.styles import Sleeper
 from replay_store.records import Step
 from replay_store.trees import StepTree, events
 

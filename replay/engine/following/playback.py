@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any, final
 
 from replay.capture.definitions import defined
-from replay.engine.arguments import Call
-from replay.engine.matching import Match, Matcher
-from replay.engine.pacing import Pacer
+from replay.engine.calling.arguments import Call
+from replay.engine.following.matching import Match, Matcher
+from replay.engine.following.pacing import Pacer
+from replay.engine.following.rules import Situation
 from replay.engine.plans import Plan, Swap
-from replay.engine.rules import Situation
 from replay.world import footprints
 from replay_store.records import Closing, Run, Step
 from replay_store.store import Store

@@ -6,13 +6,14 @@ from typing import Any, final
 
 from replay.capture.context import Frame
 from replay.capture.definitions import NOT_GIVEN
-from replay.engine import divergence, mutations, rules, surroundings
-from replay.engine.arguments import Call
-from replay.engine.matching import Match
+from replay.engine.calling.arguments import Call
+from replay.engine.calling.styles import Style
+from replay.engine.calling.usage import Usage
+from replay.engine.following import divergence, rules
+from replay.engine.following.matching import Match
+from replay.engine.following.salvage import Salvaged
 from replay.engine.plans import Swap
-from replay.engine.salvage import Salvaged
-from replay.engine.styles import Style
-from replay.engine.usage import Usage
+from replay.engine.watching import mutations, surroundings
 from replay.world.footprints import Footprint
 from replay_store.records import Opening, Origin, Step
 

@@ -15,8 +15,8 @@ from contextlib import suppress
 from typing import Any, final
 
 from replay.capture.definitions import Definition, defined
-from replay.engine.mutations import shallow_copy
 from replay.engine.provenance import is_installed
+from replay.engine.watching.mutations import shallow_copy
 from replay_store.codec import places
 
 _MAX_CALL_DEPTH = 3

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from replay.capture.definitions import Definition, arguments_for
-from replay.engine.mutations import ATOMS
+from replay.engine.watching.mutations import ATOMS
 from replay_store.codec import classes, secrets
 from replay_store.codec.encode import Encoded, encode_arguments
 

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from replay.capture.context import Stop
-from replay.engine.playback import Playback
-from replay.engine.rules import Why
+from replay.engine.following.playback import Playback
+from replay.engine.following.rules import Why
 from replay.values.differences import Difference, first_difference
 from replay.world.footprints import recorded_footprint
 from replay_store.codec.encode import Encoded
@@ -16,7 +16,7 @@ from replay_store.codec.plain import plain
 from replay_store.records import Step
 
 if TYPE_CHECKING:
-    from replay.engine.steps import OpenStep
+    from replay.engine.calling.steps import OpenStep
 
 _FRESH_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[-0-9a-f]{22}|\b(?:\w+_)?(?=\w*\d)(?=\w*[a-z])[0-9a-z]{8,}\b", re.I)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d[\d:.]*|\b1\d{9}[\d.]*")
