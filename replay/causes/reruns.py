@@ -55,7 +55,8 @@ class Case:
         """By the name of a step, a shared variable that it was seen to change, or a file that it wrote for another."""
         steps = self.tree.steps
         closings = [(step.name, step.end.closing) for step in steps.values() if step.end]
-        files = {steps[n].name: file for _, closing in closings for file, n in closing.files.items() if n in steps}
+        read = [file for _, closing in closings for file in closing.files if not file.updated]
+        files = {steps[n].name: file.name for file in read for n in file.writers if n in steps}
         return files | {name: closing.wrote_shared for name, closing in closings if closing.wrote_shared}
 
     @cached_property

@@ -4,6 +4,7 @@ Threads, thread pools and asyncio tasks are made to carry the frame of the code 
 clients are captured, and `replay.instrument` adds a hook for each framework.
 """
 
+import concurrent.futures
 import functools
 import threading
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from replay.capture import context
 from replay.capture.context import Frame, Stop
+from replay.engine.watching import waits
 
 if TYPE_CHECKING:
     from replay.engine.session import Session
@@ -77,26 +79,10 @@ def _pool_submit(original: Any) -> Any:
         with context.inside(None):  # A thread that the pool starts now will serve other steps later.
             future: Future[Any] = original(pool, work)
         frame.session.background.append(future.done)
-        vars(future)["_replay_job"] = frame.session.given_up, getattr(function, "__name__", type(function).__name__)
+        waits.follow(future, function, frame.session.given_up)
         return future
 
     return submit
-
-
-def _future_result(original: Any) -> Any:
-    """A time-out here is raised in the waiting code, and so by no step."""
-
-    def result(future: Future[Any], timeout: float | None = None) -> Any:
-        given_up, name = vars(future).get("_replay_job", ({}, ""))
-        given_up.pop(future, None)
-        try:
-            return original(future, timeout)
-        except TimeoutError:
-            if not future.done():
-                given_up[future] = name
-            raise
-
-    return result
 
 
 def _create_task(original: Any) -> Any:
@@ -117,7 +103,9 @@ def _spawning() -> Iterator[None]:
     with (
         patched(threading.Thread, "start", _thread_start),
         patched(ThreadPoolExecutor, "submit", _pool_submit),
-        patched(Future, "result", _future_result),
+        patched(Future, "result", waits.result),
+        patched(concurrent.futures, "wait", waits.wait),
+        patched(concurrent.futures, "as_completed", waits.as_completed),
         patched(asyncio.BaseEventLoop, "create_task", _create_task),
     ):
         yield

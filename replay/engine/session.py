@@ -18,6 +18,7 @@ from replay.engine.following.playback import Playback
 from replay.engine.following.salvage import Salvage
 from replay.engine.journal import Journal
 from replay.engine.plans import Plan
+from replay.engine.watching.files import Files
 from replay.world.worlds import World
 from replay_store.records import RunEnd
 
@@ -76,8 +77,7 @@ class Session:
 
         self.used: dict[str, str | None] = {}
         self.warnings: dict[str, None] = {}
-        self.writers: dict[str, int] = {}
-        """For each file that is no resource, the step that last wrote it. 0 is the system's own code."""
+        self.files = Files()
         self.seen: set[Definition] = set()
         self.background: list[Callable[[], bool]] = []
         """For each thread and pool job that the program started: whether it is done."""

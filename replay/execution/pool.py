@@ -102,10 +102,10 @@ class ProcessPool:
         try:
             self._scratch = self._scratch or Scratch()
             shared = self._scratch.path
-            folder = tempfile.mkdtemp(prefix=f"replay-run-{job.run}-", dir=None if job.keep else shared)
             if self._to_preload:
                 self._preload(shared)
             line, monitor = self._open(2, shared)
+            folder = tempfile.mkdtemp(prefix=f"replay-run-{job.run}-", dir=None if job.keep else shared)
             send(
                 line,
                 replace(job, survey=self._surveys_left > 0, folder=os.path.realpath(folder), shared_folder=str(shared)),

@@ -24,7 +24,7 @@ from replay.execution.requests import Loaded, Problem, Request
 from replay.execution.strands import Strands
 from replay.inputs.tasks import SuiteTask
 from replay_store import processes
-from replay_store.codec.encode import Encoded, encode, from_tree
+from replay_store.codec.encode import Encoded, encode, encode_result, from_tree
 from replay_store.database import Mode, StorePath, locate
 from replay_store.errors import InputError, ReplayError, StoreError
 from replay_store.records import Experiment, ExperimentEnd, Run, RunEnd, Step
@@ -141,7 +141,7 @@ class Runner:
 
         With a `parent`, a resource that is used during the import has the state that it had in that run.
         """
-        inputs = tuple((each.where, encode(each.task.input).text, each.from_csv) for each in suite)
+        inputs = tuple((each.where, encode_result(each.task.input).text, each.from_csv) for each in suite)
         job = Job(program, str(self.path), plan=Plan(parent, fire=fire), inputs=inputs)
         [outcome] = self.attempt([(job, None)])
         report = outcome.checked()

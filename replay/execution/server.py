@@ -46,7 +46,7 @@ def serve() -> None:
             os.set_inheritable(descriptor, False)
         connections: list[Connection[Any, Any]] = [Connection(descriptor) for descriptor in descriptors]
         if len(connections) == 1:
-            send(connections[0], Exited(0 if preloading.preload(receive(connections[0]).modules) else 1))
+            _preload(*connections)
         elif os.fork() == 0:
             control.close()
             _never_return(_monitor, *connections)
@@ -66,6 +66,14 @@ def _warm_up() -> None:
 
     clock.time_machine()
     source_digest(serve)  # Compiles the tokenizer's patterns.
+
+
+def _preload(connection: "Connection[Any, Any]") -> None:
+    """The command may be killed at any moment, and its folder must be removed even so."""
+    if (asked := receive(connection)) is not None:
+        fit = preloading.preload(asked.modules)
+        with suppress(OSError):
+            send(connection, Exited(0 if fit else 1))
 
 
 def _never_return(function: Callable[..., None], *arguments: Any) -> NoReturn:

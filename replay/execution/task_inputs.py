@@ -9,7 +9,7 @@ from replay.capture.definitions import annotation_of
 from replay.capture.systems import System
 from replay.values.conforming import Mismatch, conform
 from replay_store.codec.decode import decode
-from replay_store.codec.encode import encode
+from replay_store.codec.encode import encode, encode_result
 from replay_store.errors import DecodeError, InputError
 
 
@@ -46,7 +46,7 @@ def fit(system: System, where: str, tree: Any, from_csv: bool) -> bytes:
         value = {name: _converted(item, annotation_of(system.function, name)) for name, item in value.items()}
     elif parameters:
         value = _converted(value, annotation_of(system.function, parameters[0].name))
-    return encode(value).text
+    return encode_result(value).text
 
 
 def _fits(value: Any, annotation: Any) -> bool:

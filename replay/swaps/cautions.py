@@ -153,6 +153,14 @@ def _own_words(subject: Subject, step: Step) -> str:
     return without_fresh_parts(text)
 
 
+def idle_substitute(subject: Subject, found: Findings) -> str | None:
+    """Of several, one may lead the run past another, which then has no part in what changed."""
+    turned = [seen for seen, _ in found.pairs if seen.run.passed != subject.passed]
+    if any(len(seen.substitutes) >= len(subject.swaps) for seen in turned) or len(subject.swaps) == 1:
+        return None
+    return "No trial whose outcome changed consumed all the substitutes."
+
+
 def new_deaths(subject: Subject, found: Findings) -> str | None:
     """How the substitute trials ended, if all died in a way that the recording did not."""
     recorded = subject.run.end and subject.run.end.error
@@ -228,6 +236,12 @@ def about_acquittal(subject: Subject, found: Findings) -> list[str]:
             warnings.append(
                 "No later step got another input and the output is the same, so the reply may not be read at all. "
                 "If the agents talk through shared state, swap the step inside the target that decides what is written."
+            )
+    for target in subject.targets:
+        if file := staleness.file_written(subject, target, updated=True):
+            warnings.append(
+                f"{target.name} wrote the file {file}, which a later step reads and updates. It was taken for "
+                "bookkeeping. If agents talk through it, the substitute never reached them and this verdict is wrong."
             )
     return warnings
 

@@ -21,16 +21,19 @@ def file_readers(subject: Subject, seen: Observation) -> Reach:
     return frozenset(
         step.step
         for step in subject.tree.steps.values()
-        if step.step in reused and step.end and step.end.closing.files and subject.after_target(step)
+        if step.step in reused and step.end and subject.after_target(step)
+        if any(not file.updated for file in step.end.closing.files)
         if not step.opening.opaque and step.opening.effect != "irreversible"
     )
 
 
-def file_written(subject: Subject, target: Step) -> str | None:
-    """A file that the target, or a step inside it, wrote for a later step to read."""
+def file_written(subject: Subject, target: Step, *, updated: bool = False) -> str | None:
+    """A file that the target, or a step inside it, wrote for a later step to read. With `updated`, one that the
+    reader writes too, and that may only be bookkeeping."""
     own = {step.step for step in [target, *subject.tree.descendants(target.step)]}
     later = (step.end for step in subject.tree.steps.values() if step.end and step.step not in own)
-    return next((name for end in later for name, writer in end.closing.files.items() if writer in own), None)
+    files = (file for end in later for file in end.closing.files if file.updated == updated)
+    return next((file.name for file in files if not own.isdisjoint(file.writers)), None)
 
 
 def skipped_writers(subject: Subject, seen: Observation) -> list[Step]:

@@ -154,6 +154,8 @@ def _verdict(subject: Subject, found: Findings, rule: Rule) -> tuple[Verdict, st
     if found.finding == "raises":
         if lopsided := cautions.one_sided_dice(subject, found):
             return "inconclusive", f"{undecided} Though {counts}, the arms were not alike. {lopsided}"
+        if idle := cautions.idle_substitute(subject, found):
+            return "inconclusive", f"{undecided} {idle}"
         return "breaks" if subject.passed else "fixes", f"Replacing {act} {verbs} {run}: {counts}."
 
     if (unfair := unfairness(subject, found)) is not None:

@@ -142,6 +142,16 @@ class Touch(Struct, frozen=True, omit_defaults=True):
     changes: tuple[Change, ...] = ()
 
 
+class FileRead(Struct, frozen=True, omit_defaults=True):
+    """A file that is no resource, which a step read after other code of its run had written it."""
+
+    name: str
+    writers: tuple[int, ...]
+    """Their steps. 0 is the system's own code."""
+    updated: bool = False
+    """The step wrote it too, as it would a count or a log."""
+
+
 class Closing(Struct, frozen=True, omit_defaults=True, gc=False):
     """What else is known of a step when it ends."""
 
@@ -153,8 +163,7 @@ class Closing(Struct, frozen=True, omit_defaults=True, gc=False):
     """All that it changed in `self` were numbers."""
     wrote_shared: str | None = None
     """A variable that it changed, and that other code names."""
-    files: dict[str, int] = {}
-    """By name, the files that it read and that are no resource, with the step that wrote each, or 0 for the system."""
+    files: tuple[FileRead, ...] = ()
     edits: Ref | None = None
     """What it changed in its arguments."""
     exchange: Ref | None = None

@@ -1,7 +1,9 @@
+import click
 import networkx
 import pytest
 
 import replay
+from replay_cli.terminal.screen import with_store
 
 
 def test_the_demo_blames_the_planner_and_no_worker(demo):
@@ -129,3 +131,16 @@ def test_reading_runs_no_user_code_and_prints_its_text_as_text(project):
 def test_bad_input_is_status_2_with_the_cause_and_the_fix(project, command, problem):
     project.record(TEAM)
     assert problem in project.json(*command.split(), status=2)["error"]
+
+
+@pytest.mark.parametrize(
+    ("suggested", "shown"),
+    [
+        ("replay show --run 1 --output > a.json", "replay show --run 1 --output --store 's 1.db' > a.json"),
+        ("replay batch --cluster 'planner > writer'", "replay batch --cluster 'planner > writer' --store 's 1.db'"),
+    ],
+)
+def test_a_suggested_command_gets_the_store_outside_its_quotes(suggested, shown):
+    with click.Context(click.Command("any")) as context:
+        context.params["store"] = "s 1.db"
+        assert with_store(suggested) == shown

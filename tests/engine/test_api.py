@@ -209,7 +209,8 @@ def test_a_check_that_is_a_lambda_has_its_own_digest_and_not_the_systems(project
 def test_text_that_looks_like_the_mark_of_a_secret_is_never_filled_in(project, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "a-key-of-some-length")
     project.write("work/page.txt", "<secret:SHOP_KEY>")
-    project.record("""
+    project.record(
+        """
         work = replay.Directory("work")
 
         @replay.tool(effect="read")
@@ -218,8 +219,11 @@ def test_text_that_looks_like_the_mark_of_a_secret_is_never_filled_in(project, m
 
         def solve(question):
             got = fetch()
+            assert question == "<secret:SHOP_KEY>"
             note(f"{got} {(work.path / 'page.txt').read_text()}")
             return got
-    """)
+    """,
+        input="<secret:SHOP_KEY>",
+    )
     assert replay.verify(1).reproduced
     assert project.notes() == ["['<secret:SHOP_KEY>', b'<secret::SHOP_KEY>', 'a-key-of-some-length'] <secret:SHOP_KEY>"]

@@ -187,27 +187,17 @@ WITHHELD = {
         Path("board.txt").write_text("bad")
         return "bad"
 
+    @replay.agent
+    def clerk():
+        open("board.txt", "a").close()
+
     @replay.tool(effect="read")
     def look():
         return Path("board.txt").read_text()
 
     def work(question):
-        planner(question)
+        planner(question), clerk()
         return look()
-    """,
-    "ask: the program stopped waiting": PLANNER
-    + """
-    @replay.model
-    def ask(plan):
-        time.sleep(0.6 * (plan == "good"))
-        return plan
-
-    def work(question):
-        with ThreadPoolExecutor() as pool:
-            try:
-                return pool.submit(ask, planner(question)).result(timeout=0.3)
-            except TimeoutError:
-                return "sorry"
     """,
     "malformed data": PLANNER
     + """
@@ -264,6 +254,68 @@ def test_an_acquittal_that_the_replay_itself_may_have_caused_is_withheld(project
     project.record(WITHHELD[reason] + SYSTEM, expected="good")
     result = replay.swap(1, "planner", "good")
     assert (result.verdict, reason in result.reason, project.notes()) == ("inconclusive", True, [])
+
+
+@pytest.mark.parametrize(
+    "waiting", ["job.result(0.3)", "wait([job], 0.3).done.pop()", "next(as_completed([job], 0.3))"]
+)
+def test_giving_up_on_a_job_in_a_pool_is_an_outage(project, waiting):
+    code = f"""
+    from concurrent.futures import wait
+
+    gone = threading.Event()
+
+    @replay.model
+    def ask(plan):
+        gone.wait(30 * (plan == "good"))
+        return plan
+
+    def work(question):
+        job = ThreadPoolExecutor().submit(ask, planner(question))
+        try:
+            return {waiting} and job.result()
+        except (TimeoutError, KeyError):
+            return gone.set()
+    """
+    project.record(PLANNER + code + SYSTEM, expected="good")
+    result = replay.swap(1, "planner", "good")
+    assert (result.verdict, "ask: the program stopped waiting" in result.reason) == ("inconclusive", True)
+
+
+def test_a_cache_is_no_message_and_a_file_that_all_update_is_warned_of(project):
+    code = """
+    import tempfile
+
+    def update(file):
+        open(file, "a").close(), open(file).read()
+
+    @replay.model
+    def ask(text):
+        open("cache.txt").read() if text != "q" else open("cache.txt", "w").close()
+        return "bad"
+
+    @replay.agent
+    def planner(question):
+        update("tally.txt")
+        return ask(question)
+
+    @replay.tool(effect="read")
+    def count():
+        update("tally.txt")
+        home = os.getcwd()
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            os.mkdir("inner")
+            os.rmdir(folder + "/inner"), os.rmdir(folder)
+            os.close(os.open(".", os.O_RDONLY))
+        os.chdir(home)
+
+    def work(question):
+        return ask(planner(question)), count()
+    """
+    assert project.record(code + SYSTEM, expected="good").status == "finished"
+    result = replay.swap(1, "planner", "poor")
+    assert (result.verdict, ["tally.txt" in each for each in result.warnings].count(True)) == ("does_not_fix", 1)
 
 
 def test_polling_a_job_is_no_time_out_and_a_log_file_is_no_message(project):

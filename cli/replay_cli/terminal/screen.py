@@ -132,7 +132,7 @@ def with_store(command: str) -> str:
     store = context and context.params.get("store")
     if not (store and command.startswith("replay ")):
         return command
-    start, redirect, file = re.split(r"( > )(?=\S+$)|$", command, maxsplit=1)
+    start, redirect, file = re.split(r"( > )(?=[^\s']+$)|$", command, maxsplit=1)
     return f"{start} --store {shlex.quote(str(store))}{redirect or ''}{file}"
 
 

@@ -1,6 +1,5 @@
 """Runs a step's body, and ends the step with all that it returned and changed."""
 
-import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -104,7 +103,7 @@ def _closing(
         changed_self=step.kept_reply or bool(own),
         only_counted=bool(own) and not step.kept_reply and all(map(mutations.is_count, own)),
         wrote_shared=step.watch and step.watch.shared_change(step.session.system),
-        files={os.path.basename(path): writer for path, writer in step.files.items()} if step.files else {},
+        files=step.session.files.read_by(step.number),
         edits=None if stored is None else journal.put(stored),
         exchange=None if exchange is None else journal.put(exchange),
         unstorable=unstorable,

@@ -64,8 +64,6 @@ class OpenStep:
         self.agent: str | None = call.name if definition.kind == "agent" else parent and parent.agent
         self.usage = Usage()
         self.used: dict[str, str | None] = {}
-        self.files: dict[str, int] = {}
-        """Those that it read after another step of the run had written them, with that step."""
         self.extra: dict[str, Any] = {}
         """For integrations: stored with the step's end."""
         self.footprint = Footprint(self)

@@ -7,12 +7,48 @@ runs these steps live before it acquits anyone.
 import functools
 import os
 import sys
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from replay.capture.context import current
+from replay_store.records import FileRead
+
+if TYPE_CHECKING:
+    from replay.engine.calling.steps import OpenStep
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 _MAX_FILES = 10_000
+_MAX_WRITERS = 100
+
+
+class Files:
+    """Those that one run has written, and who has read them since."""
+
+    def __init__(self) -> None:
+        self._writers: dict[str, dict[int, str]] = {}
+        """By path, the numbers and names of the latest steps that wrote it. 0 is the system's own code."""
+        self._read: dict[int, dict[str, tuple[int, ...]]] = {}
+
+    def wrote(self, path: str, step: "OpenStep | None") -> None:
+        if path in self._writers or len(self._writers) < _MAX_FILES:
+            writers = self._writers.setdefault(path, {})
+            writers[step.number if step else 0] = step.call.name if step else ""
+            if len(writers) > _MAX_WRITERS:
+                del writers[next(iter(writers))]
+
+    def read(self, path: str, step: "OpenStep") -> None:
+        """What a function wrote itself, as in a cache, is no message to it."""
+        if others := [number for number, name in list(self._writers.get(path, {}).items()) if name != step.call.name]:
+            self._read.setdefault(step.number, {})[path] = tuple(others)
+
+    def read_by(self, step: int) -> tuple[FileRead, ...]:
+        """Asked once, as the step ends."""
+        if step not in self._read:
+            return ()
+        return tuple(
+            FileRead(os.path.basename(path), writers, updated=step in self._writers[path])
+            for path, writers in self._read.pop(step).items()
+        )
 
 
 @functools.cache
@@ -24,15 +60,10 @@ def watch() -> None:
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in ("open", "os.rename") or (frame := current()) is None or frame.hidden or frame.session is None:
         return
-    writes = event == "os.rename" or (arguments[2] or 0) & WRITING
-    given, step, writers = arguments[event == "os.rename"], frame.step, frame.session.writers
-    if isinstance(given, int) or not (writes or (writers and step)):
-        return
-    path = os.path.abspath(os.fsdecode(given))
-    if writes:
-        if len(writers) < _MAX_FILES and not frame.session.world.covers(path):
-            writers[path] = step.number if step else 0
-        if step is not None:
-            step.files.pop(path, None)  # One that it keeps up itself, such as a count, is no message to it.
-    elif step is not None and writers.get(path, step.number) != step.number:
-        step.files[path] = writers[path]
+    with suppress(Exception):  # It would be raised in the program: for a descriptor, or in a folder that is gone.
+        path = os.path.abspath(os.fsdecode(arguments[event == "os.rename"]))
+        flags = os.O_WRONLY if event == "os.rename" else arguments[2] or 0
+        if frame.step is not None and not flags & os.O_WRONLY:
+            frame.session.files.read(path, frame.step)
+        if flags & WRITING and not frame.session.world.covers(path):
+            frame.session.files.wrote(path, frame.step)

@@ -64,7 +64,7 @@ def shared_plan(
 
     def may_differ(step: Step) -> bool:
         late = not step.end or step.end.event > same_until
-        if step.end and step.end.closing.files and late:
+        if late and step.end and any(not file.updated for file in step.end.closing.files):
             return True
         if step.kind == "tool" and (late or step.opening.effect != "read"):
             return True
