@@ -57,7 +57,7 @@ def read_text(file: File) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name_of(file)}, line {line}: this is not UTF-8 or UTF-16. Save it as UTF-8.") from None
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
-    if name_of(file).lower().endswith((".json", ".jsonl")) and (fenced := _FENCED.fullmatch(text)):
+    if name_of(file).lower().endswith((".json", ".jsonl", ".csv", ".toml")) and (fenced := _FENCED.fullmatch(text)):
         return fenced[1]  # As pasted from a model. Its lines keep their numbers.
     return text
 

@@ -144,3 +144,10 @@ def test_a_value_past_the_limit_is_left_out_of_a_recording_and_keeps_a_trace_out
     project.write("chat.json", json.dumps([{"role": "user", "content": large}]))
     with pytest.raises(replay.InputError, match=r"chat\.json.*more than 1 MB"):
         replay.import_("chat.json")
+
+
+def test_a_file_pasted_with_its_markdown_fence_reads_like_a_clean_one(project):
+    tasks = project.write("tasks.csv", "```csv\ninput,expected\nq,a\n```\n")
+    ladder = project.write("ladder.toml", '```toml\n[[rung]]\nname = "bare"\n```\n')
+    assert [(each.task.input, each.task.expected) for each in read_tasks(tasks)] == [("q", "a")]
+    assert [rung.name for rung in read_ladder(ladder).rungs] == ["bare"]
