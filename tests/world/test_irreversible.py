@@ -1,3 +1,4 @@
+import glob
 import os
 import random
 import signal
@@ -137,7 +138,7 @@ def test_after_any_replays_killed_at_any_point_the_real_world_is_as_it_was(proje
         run = dice.choice([1, 1, replay.runs(all=True).runs[-1].id])
         with project.start(*dice.choice(COMMANDS).split(), "--run", run, env=environment) as command:
             # Starting Python is not worth killing.
-            project.wait_for(lambda: command.poll() is not None or any(scratch.glob("*/replay-run-*")))
+            project.wait_for(lambda: command.poll() is not None or glob.glob(f"{scratch}/*/replay-run-*"))
             time.sleep(dice.random() * 0.8)
             command.send_signal(dice.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGINT]))
             command.communicate()
