@@ -44,7 +44,7 @@ test: .venv/ready
 
 # Every adapter, with its real framework. `make test` skips these.
 conformance: .venv-frameworks/ready
-	REPLAY_CONFORMANCE=1 $(FRAMEWORKS)/pytest -q -n auto tests/adapters
+	REPLAY_CONFORMANCE=1 $(FRAMEWORKS)/pytest -q -n auto tests/capture/frameworks tests/promises
 
 lint: .venv/ready
 	$(DEV)/ruff check .
@@ -57,7 +57,7 @@ docs: .venv/ready
 
 soak: .venv/ready
 	REPLAY_SOAK=200 $(DEV)/pytest -q tests/faults
-	REPLAY_SOAK=20 $(DEV)/pytest -q tests/world/test_irreversible.py
+	REPLAY_SOAK=20 $(DEV)/pytest -q tests/capture/resources/test_irreversible.py
 
 # The main job outside the checkout: from a built wheel, then from the last commit's git URL.
 wheel-check: .venv/ready

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from benchmarks import in_process, planted_oracles, planted_systems
 from benchmarks.planted_systems import SITES, dice, numbers, world
-from replay.causes.blaming import blame_run
-from replay.causes.suspects import Supply
+from replay.causes.blame.blame import blame_run
+from replay.causes.blame.suspects import Supply
 from replay.stats.sequential import Rule
-from replay.swaps.subjects import Subject
+from replay.trials.subjects import Subject
 
 FEWEST_EXACT, MOST_WRONG = 0.95, 0.02
 KINDS = ["bug", "slip", "bug", "slip", "two bugs"]

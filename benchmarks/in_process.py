@@ -10,18 +10,18 @@ import tempfile
 
 from msgspec.structs import replace
 
-from replay.capture import context
+from replay.causes.swap import conduct
+from replay.engine import context
 from replay.engine.plans import Plan
-from replay.execution import worker
-from replay.execution.pool import Outcome
-from replay.execution.programs import program_for
-from replay.execution.requests import Request
-from replay.execution.runner import Runner
-from replay.inputs.tasks import read_tasks
+from replay.inputs.suites import read_tasks
+from replay.recordings.substitutes import Source
 from replay.stats.sequential import Rule
-from replay.swaps.subjects import Subject
-from replay.swaps.substitutes import Source
-from replay.swaps.swapping import conduct
+from replay.trials.subjects import Subject
+from replay.workers import worker
+from replay.workers.pool import Outcome
+from replay.workers.programs import program_for
+from replay.workers.requests import Request
+from replay.workers.runner import Runner
 from replay_store.trees import StepTree
 
 

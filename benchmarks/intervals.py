@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 
-from replay.structure.scoring.inference import Inference, units_of
+from replay.ablation.scores.inference import Inference, units_of
 
 LEAST_COVERAGE, MOST_FALSE_VERDICTS = 0.93, 0.05
 SIZES = [(20, 1), (40, 1), (40, 5), (150, 1)]

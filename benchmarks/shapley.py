@@ -14,8 +14,8 @@ from collections import defaultdict
 
 import numpy as np
 
+from replay.ablation.shapley_sampled import SHARE_FOR_DELTAS
 from replay.stats.shapley import Sample, draw, exact, fit
-from replay.structure.questions.shapley_sampled import SHARE_FOR_DELTAS
 
 MODULES, TASKS, BUDGETS, LEAST_RATIO = 12, 40, (2000, 5000, 10000), 7
 BITS = 1 << np.arange(MODULES)

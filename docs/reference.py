@@ -60,7 +60,7 @@ def parameters(named):
 
 
 def api():
-    from replay.execution.budget import Limits
+    from replay.workers.budget import Limits
 
     parts = [API.replace("{limits}", ", ".join(f"`{name}`" for name in Limits.__annotations__))]
     for name in sorted(replay.__all__, key=str.lower):

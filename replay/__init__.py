@@ -8,83 +8,84 @@ from typing import TYPE_CHECKING, Any
 
 from replay.capture.ambient import config, enabled, unrecorded, usage
 from replay.capture.decorators import agent, model, tool, value
-from replay.capture.definitions import passthrough
-from replay.capture.systems import Task, system
+from replay.capture.entry_point import system
+from replay.engine.definitions import passthrough
+from replay.inputs.tasks import Task
 from replay_store.errors import InputError, ReplayError, StoreError
 
 if TYPE_CHECKING:
-    from replay.adapters.instrumenting import instrument as instrument
-    from replay.capture.application import recording as recording
-    from replay.causes.batches import batch as batch
-    from replay.causes.blaming import blame as blame
-    from replay.causes.rechecking import recheck as recheck
-    from replay.exports.formats import export as export
-    from replay.importers.importing import import_ as import_
-    from replay.inspection.diffs import diff as diff
-    from replay.inspection.experiments import experiments as experiments
-    from replay.inspection.graphs import graph as graph
-    from replay.inspection.health import doctor as doctor
-    from replay.inspection.listing import runs as runs
-    from replay.inspection.views import show as show
-    from replay.judging.calibration import calibrate as calibrate
-    from replay.judging.estimators import agents as agents
-    from replay.judging.judges import judge as judge
-    from replay.labels.annotating import annotate as annotate
-    from replay.labels.annotating import grade as grade
-    from replay.labels.clustering import clusters as clusters
-    from replay.replays.resuming import resume as resume
-    from replay.replays.verifying import NotReproduced as NotReproduced
-    from replay.replays.verifying import verify as verify
-    from replay.starter.writing import demo as demo
-    from replay.structure.questions.ablate import ablate as ablate
-    from replay.structure.questions.check import check as check
-    from replay.structure.questions.compare import compare as compare
-    from replay.structure.questions.power import power as power
-    from replay.structure.questions.shapley import shapley as shapley
-    from replay.suites.recorder import record as record
-    from replay.swaps.swapping import swap as swap
-    from replay.traffic.endpoints import model_endpoint as model_endpoint
-    from replay.world.databases import Sqlite as Sqlite
-    from replay.world.directories import Directory as Directory
-    from replay.world.memories import Memory as Memory
-    from replay.world.resources import Resource as Resource
+    from replay.ablation.ablate import ablate as ablate
+    from replay.ablation.check.check import check as check
+    from replay.ablation.compare import compare as compare
+    from replay.ablation.power import power as power
+    from replay.ablation.shapley import shapley as shapley
+    from replay.capture.frameworks.instrument import instrument as instrument
+    from replay.capture.http.endpoints import model_endpoint as model_endpoint
+    from replay.capture.recording import recording as recording
+    from replay.capture.resources.directory import Directory as Directory
+    from replay.capture.resources.memory import Memory as Memory
+    from replay.capture.resources.sqlite import Sqlite as Sqlite
+    from replay.causes.batch import batch as batch
+    from replay.causes.blame.blame import blame as blame
+    from replay.causes.recheck.recheck import recheck as recheck
+    from replay.causes.swap import swap as swap
+    from replay.engine.world.resource import Resource as Resource
+    from replay.judges.agents import agents as agents
+    from replay.judges.calibrate import calibrate as calibrate
+    from replay.judges.judge import judge as judge
+    from replay.labels.annotate import annotate as annotate
+    from replay.labels.annotate import grade as grade
+    from replay.labels.clusters import clusters as clusters
+    from replay.recordings.demo.demo import demo as demo
+    from replay.recordings.doctor import doctor as doctor
+    from replay.recordings.reading.diff import diff as diff
+    from replay.recordings.reading.experiments import experiments as experiments
+    from replay.recordings.reading.graph import graph as graph
+    from replay.recordings.reading.runs import runs as runs
+    from replay.recordings.reading.show import show as show
+    from replay.recordings.record.record import record as record
+    from replay.recordings.resume import resume as resume
+    from replay.recordings.verify import NotReproduced as NotReproduced
+    from replay.recordings.verify import verify as verify
+    from replay.traces.exports.export import export as export
+    from replay.traces.imports.import_ import import_ as import_
 
 _LAZY = {
-    "Directory": "world.directories",
-    "Memory": "world.memories",
-    "NotReproduced": "replays.verifying",
-    "Resource": "world.resources",
-    "Sqlite": "world.databases",
-    "ablate": "structure.questions.ablate",
-    "agents": "judging.estimators",
-    "annotate": "labels.annotating",
-    "batch": "causes.batches",
-    "blame": "causes.blaming",
-    "calibrate": "judging.calibration",
-    "check": "structure.questions.check",
-    "clusters": "labels.clustering",
-    "compare": "structure.questions.compare",
-    "demo": "starter.writing",
-    "diff": "inspection.diffs",
-    "doctor": "inspection.health",
-    "experiments": "inspection.experiments",
-    "export": "exports.formats",
-    "grade": "labels.annotating",
-    "graph": "inspection.graphs",
-    "import_": "importers.importing",
-    "instrument": "adapters.instrumenting",
-    "judge": "judging.judges",
-    "model_endpoint": "traffic.endpoints",
-    "power": "structure.questions.power",
-    "recheck": "causes.rechecking",
-    "record": "suites.recorder",
-    "recording": "capture.application",
-    "resume": "replays.resuming",
-    "runs": "inspection.listing",
-    "shapley": "structure.questions.shapley",
-    "show": "inspection.views",
-    "swap": "swaps.swapping",
-    "verify": "replays.verifying",
+    "Directory": "capture.resources.directory",
+    "Memory": "capture.resources.memory",
+    "NotReproduced": "recordings.verify",
+    "Resource": "engine.world.resource",
+    "Sqlite": "capture.resources.sqlite",
+    "ablate": "ablation.ablate",
+    "agents": "judges.agents",
+    "annotate": "labels.annotate",
+    "batch": "causes.batch",
+    "blame": "causes.blame.blame",
+    "calibrate": "judges.calibrate",
+    "check": "ablation.check.check",
+    "clusters": "labels.clusters",
+    "compare": "ablation.compare",
+    "demo": "recordings.demo.demo",
+    "diff": "recordings.reading.diff",
+    "doctor": "recordings.doctor",
+    "experiments": "recordings.reading.experiments",
+    "export": "traces.exports.export",
+    "grade": "labels.annotate",
+    "graph": "recordings.reading.graph",
+    "import_": "traces.imports.import_",
+    "instrument": "capture.frameworks.instrument",
+    "judge": "judges.judge",
+    "model_endpoint": "capture.http.endpoints",
+    "power": "ablation.power",
+    "recheck": "causes.recheck.recheck",
+    "record": "recordings.record.record",
+    "recording": "capture.recording",
+    "resume": "recordings.resume",
+    "runs": "recordings.reading.runs",
+    "shapley": "ablation.shapley",
+    "show": "recordings.reading.show",
+    "swap": "causes.swap",
+    "verify": "recordings.verify",
 }
 
 __all__ = [

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from replay.wording import count, listing
 
 if TYPE_CHECKING:
-    from replay.execution.budget import Cost
-    from replay.inspection.diffs import StepDiff
+    from replay.ablation.results import Interval, SuiteResult
+    from replay.recordings.reading.diff import StepDiff
     from replay.stats.agreement import Agreement
-    from replay.structure.results import Interval, SuiteResult
+    from replay.workers.budget import Cost
 
 _TONES = {
     "good": "passed fixes helps fixed found still_passes",

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar, overload
 
-from replay.capture.context import current, inside
+from replay.engine.context import current, inside
 
 T = TypeVar("T")
 

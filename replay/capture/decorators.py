@@ -11,12 +11,12 @@ ignore
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeAlias, TypeVar, overload
 
-from replay.capture.context import current
-from replay.capture.definitions import NOT_GIVEN, Definition
-from replay.capture.wrappers import wrap
+from replay.engine.context import current
+from replay.engine.definitions import NOT_GIVEN, Definition
+from replay.engine.wrappers import wrap
 
 if TYPE_CHECKING:
-    from replay.world.resources import Resource
+    from replay.engine.world.resource import Resource
 
 F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")

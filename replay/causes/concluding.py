@@ -5,8 +5,8 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from replay.causes.results import Spending
-from replay.execution.runner import Runner
 from replay.wording import Suggestion
+from replay.workers.runner import Runner
 
 R = TypeVar("R", bound=Spending)
 

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Literal, NamedTuple
 
-from replay.execution.runner import Runner
 from replay.stats.sequential import Rule, Tally
-from replay.swaps.cautions import one_sided_dice
-from replay.swaps.ledger import Broken
-from replay.swaps.procedure import Procedure, ReachGrew
-from replay.swaps.verdicts import unfairness
+from replay.trials.cautions import one_sided_dice
+from replay.trials.ledger import Broken
+from replay.trials.procedure import Procedure, ReachGrew
+from replay.trials.verdicts import unfairness
+from replay.workers.runner import Runner
 from replay_store.errors import InputError
 
 Finding = Literal["raises", "less"] | None
@@ -104,7 +104,7 @@ class Pool:
             while behind := [each for each in self._sound if len(each.found.pairs) < rounds]:
                 if self._runner.budget.exhausted:
                     return None
-                self._runner.activity = f"Round {rounds}, over {len(self._sound)} runs"
+                self._runner.progress.doing(f"Round {rounds}, over {len(self._sound)} runs")
                 self._wave(behind)
             finding = self._finding(self._sound)
             if finding == "raises" and not self._outweighs_those_that_left():

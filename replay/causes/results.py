@@ -4,10 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from replay.execution.budget import Cost
-from replay.swaps.ledger import Trial
-from replay.swaps.verdicts import SwapResult
+from replay.trials.ledger import Trial
+from replay.trials.verdicts import SwapResult
 from replay.wording import Suggestion
+from replay.workers.budget import Cost
 
 
 class Forecast(Struct, frozen=True):

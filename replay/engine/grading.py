@@ -7,17 +7,15 @@ import traceback
 from collections.abc import Mapping
 from typing import Any
 
-from replay.capture.context import Stop, inside
-from replay.capture.systems import Check, Task
-from replay.engine.calling.replies import Reply
-from replay.engine.calling.styles import Style, is_cancellation
-from replay.engine.provenance import now
+from replay.engine.calls.replies import Reply
+from replay.engine.calls.styles import Style, is_cancellation
+from replay.engine.context import Stop, inside
+from replay.engine.provenance import OUR_FOLDER, now
 from replay.engine.session import Session
+from replay.inputs.tasks import Check, Task
 from replay_store.codec.encode import Encoded, encode_result
 from replay_store.codec.exceptions import error_type, summary
 from replay_store.records import RunDetails, RunEnd
-
-_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def interrupted(reason: str) -> RunEnd:
@@ -40,7 +38,7 @@ def users_traceback(error: BaseException) -> str:
     pending = [report]
     while pending:
         link = pending.pop()
-        link.stack[:] = [f for f in link.stack if not f.filename.startswith((_OUR_FOLDER, "<frozen import"))]
+        link.stack[:] = [f for f in link.stack if not f.filename.startswith((OUR_FOLDER, "<frozen import"))]
         pending += filter(None, [link.__cause__, link.__context__, *(link.exceptions or ())])
     while report.stack and f"{os.sep}asyncio{os.sep}" in report.stack[0].filename:  # The loop that we started.
         del report.stack[0]

@@ -9,10 +9,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from replay.capture.definitions import source_digest
-from replay.capture.systems import System
+from replay.engine.definitions import source_digest
+from replay.engine.systems import System
 from replay_store.codec.classes import module_name
 from replay_store.records import Setup
+
+OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def is_travelling() -> bool:

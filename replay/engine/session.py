@@ -3,28 +3,29 @@
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec.structs import replace
 
-from replay.capture.context import Frame, Stop
-from replay.capture.definitions import Definition
-from replay.engine import hooks, outages
-from replay.engine.calling.usage import Usage
+from replay.engine import outages
+from replay.engine.calls.usage import Usage
 from replay.engine.clock import ProgramClock
-from replay.engine.following.playback import Playback
-from replay.engine.following.salvage import Salvage
+from replay.engine.context import Frame, Stop
+from replay.engine.definitions import Definition
 from replay.engine.journal import Journal
 from replay.engine.plans import Plan
-from replay.engine.watching.files import Files
-from replay.world.worlds import World
+from replay.engine.playback.playback import Playback
+from replay.engine.playback.salvage import Salvage
+from replay.engine.state.files import Files
+from replay.engine.world.world import World
 from replay_store.records import RunEnd
 
 if TYPE_CHECKING:
-    from replay.engine.calling.steps import OpenStep
-    from replay.engine.following.divergence import Divergence
+    from replay.engine.calls.steps import OpenStep
+    from replay.engine.playback.divergence import Divergence
 
 
 def how_to_classify(declaring: str | None = None) -> str:
@@ -34,6 +35,19 @@ def how_to_classify(declaring: str | None = None) -> str:
         'Declare effect="read" if it only reads, or effect="write" with uses= if it changes a resource. Otherwise '
         "give it a stand_in=, or let it fire with --allow NAME."
     )
+
+
+_reviews: "list[Callable[[Session], None]]" = []
+"""Each looks over a run as it ends, and may warn."""
+
+
+@contextmanager
+def reviewing(review: "Callable[[Session], None]") -> Iterator[None]:
+    _reviews.append(review)
+    try:
+        yield
+    finally:
+        _reviews.remove(review)
 
 
 class Meter(Protocol):
@@ -166,7 +180,7 @@ class Session:
             self.closed = True
         self.close_streams()
         self.world.close()
-        for review in hooks.REVIEWS:
+        for review in _reviews:
             review(self)
         if self.playback is not None and self.playback.pacer.lost_order:
             self.warn("Parallel steps could not be made to finish in their recorded order.")

@@ -6,7 +6,7 @@ from itertools import combinations
 from msgspec import Struct
 from msgspec.structs import replace
 
-from replay.labels.modes import fold
+from replay.recordings.failure_modes import fold
 from replay.stats.agreement import Agreement, agreement
 from replay_store.records import Label
 

@@ -11,13 +11,13 @@ from typing import Any
 from msgspec import Struct
 
 from replay.engine.provenance import now
-from replay.importers.secrets import disowned_label
+from replay.inputs.secret_marks import disowned_label
 from replay.inputs.tables import Row, as_cell, from_cell, heading, read_rows
 from replay.inputs.text import File, encoding_of, parse_json
-from replay.inspection.views import step_of
-from replay.labels.annotating import agent_of, author_or_default
-from replay.labels.modes import fold
-from replay.labels.standing import TRUST, UNCALIBRATED
+from replay.labels.annotate import agent_of, author_or_default
+from replay.recordings.failure_modes import fold
+from replay.recordings.label_choice import TRUST, UNCALIBRATED
+from replay.recordings.reading.show import step_of
 from replay_store.errors import InputError
 from replay_store.records import Label, LabelSource, Run, Step
 from replay_store.store import Store

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterable
 
-from replay.labels.standing import Sources
+from replay.recordings.label_choice import Sources
 
 
 def runs_flag(runs: Iterable[int]) -> str:

@@ -1,7 +1,7 @@
 """Who received the reply at a labelled step."""
 
-from replay.inspection.flow import dag_of
-from replay.labels.annotating import agent_of
+from replay.labels.annotate import agent_of
+from replay.recordings.reading.flow import dag_of
 from replay_store.records import Step
 from replay_store.store import Store
 from replay_store.trees import StepTree

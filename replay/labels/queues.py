@@ -9,13 +9,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from replay.capture.definitions import NOT_GIVEN
+from replay.engine.definitions import NOT_GIVEN
 from replay.inputs.text import parse_json
-from replay.inspection.listing import ORIGINALS, Selection, select
-from replay.labels.annotating import author_or_default, give_grade, mark, own_label, save
+from replay.labels.annotate import author_or_default, give_grade, mark, own_label, save
 from replay.labels.authors import AuthorAgreement, between_people
-from replay.labels.modes import Mode, modes_on_offer
-from replay.swaps.substitutes import Source
+from replay.recordings.failure_modes import Mode, modes_on_offer
+from replay.recordings.reading.runs import ORIGINALS, Selection, select
+from replay.recordings.substitutes import Source
 from replay.wording import Suggestion, count
 from replay_store.errors import InputError
 from replay_store.records import Label, Run

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from replay.engine.following.divergence import Divergence
-from replay.execution.programs import Function
-from replay.inspection.views import RunView, show
-from replay.replays.verifying import Verified, verify
+from replay.engine.playback.divergence import Divergence
+from replay.recordings.reading.show import RunView, show
+from replay.recordings.verify import Verified, verify
 from replay.values.differences import first_difference, shorten
+from replay.workers.programs import Function
 from replay_store.errors import ReplayError
 
 TIMEOUT = 300.0

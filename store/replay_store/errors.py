@@ -15,3 +15,7 @@ class StoreError(ReplayError):
 
 class DecodeError(ReplayError):
     """A stored value cannot be rebuilt in this process."""
+
+
+class Malformed(Exception):
+    """A fault in a value that came from elsewhere. Whoever catches it says where the value was."""

@@ -12,7 +12,7 @@ from replay_store.codec.plain import plain
 from replay_store.contents import Contents
 from replay_store.database import Database, Mode, StorePath, locate
 from replay_store.errors import InputError, StoreError
-from replay_store.records import Experiment, Label, Note, Purpose, Ref, Run, RunEnd, Step, StepEnd
+from replay_store.records import Experiment, Grade, Label, Note, Purpose, Ref, Run, RunEnd, Step, StepEnd
 from replay_store.tables import TABLES, step_id
 
 INLINE_BYTES = 1500
@@ -205,6 +205,9 @@ class Store:
         """Each author's latest label of each run, unless withdrawn, oldest first."""
         latest = {(label.run, label.source, label.author): label for label in self.labels(run)}
         return sorted((label for label in latest.values() if label.kind != "withdrawn"), key=lambda x: x.id)
+
+    def grades(self, run: int) -> list[Grade]:
+        return self._select(Grade, run=run)
 
     def notes(self, kind: str | None = None, *, key: str | None = None, run: int | None = None) -> list[Note]:
         return self._select(Note, kind=kind, key=key, run=run)

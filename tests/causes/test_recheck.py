@@ -4,7 +4,7 @@ import textwrap
 import pytest
 
 import replay
-from replay.causes import luck
+from replay.causes.recheck import rule as recheck_rule
 from replay.labels.queues import waiting
 from replay.stats.sequential import Rule, Tally
 from replay_store.store import Store
@@ -181,7 +181,7 @@ def share_called_fixed(rate, chance, tries=1000):
             passed = dice.random() < rate
             attempts, turns = attempts + 1, turns + passed
             paired = paired if rule.finding(paired) else paired.add(passed, False)
-            reading = luck.reading(attempts, turns, paired, "recorded_reply", chance, rule)
+            reading = recheck_rule.reading(attempts, turns, paired, "recorded_reply", chance, rule)
         fixed += reading == "turned"
     return fixed / tries
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import replay
 from benchmarks import in_process
-from replay.replays.verifying import verify_runs
+from replay.recordings.verify import verify_runs
 
 state = {"noisy": False, "ran": 0, "edit": None}
 

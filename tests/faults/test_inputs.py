@@ -10,13 +10,13 @@ import sys
 import pytest
 
 import replay
-from replay.cluster import files
+from replay.capture.resources import directory
+from replay.engine.world.states import MAX_BYTES
 from replay.inputs.ladders import MOST_CHARACTERS, MOST_RUNGS, read_ladder
 from replay.inputs.prices import Prices
-from replay.inputs.tasks import read_tasks
+from replay.inputs.suites import read_tasks
 from replay.inputs.text import MAX_FILE_BYTES
-from replay.world import directories
-from replay.world.states import MAX_BYTES
+from replay.workers.dask import files
 from replay_store.codec import encode
 from replay_store.store import Store
 
@@ -114,8 +114,8 @@ def test_files_as_people_and_spreadsheets_save_them_read_like_clean_ones(project
 
 
 def test_a_folder_of_too_many_files_is_refused_as_a_resource(project, monkeypatch):
-    assert directories.MAX_FILES == 200_000
-    monkeypatch.setattr(directories, "MAX_FILES", 3)
+    assert directory.MAX_FILES == 200_000
+    monkeypatch.setattr(directory, "MAX_FILES", 3)
     for name in "abcd":
         project.write(f"work/{name}", "")
     folder = replay.Directory("work")

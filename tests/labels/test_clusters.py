@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import replay
-from replay.labels.clustering import cluster_labels
+from replay.labels.clusters import cluster_labels
 from replay.stats.agreement import agreement
 from replay.stats.flatness import flatness
 from replay_store.store import Store

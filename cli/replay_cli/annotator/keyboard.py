@@ -18,9 +18,9 @@ from prompt_toolkit.layout.dimension import Dimension
 from prompt_toolkit.output import ColorDepth, create_output
 
 from replay import InputError, ReplayError
-from replay.capture.definitions import NOT_GIVEN
-from replay.inspection.views import StepView, view_of
+from replay.engine.definitions import NOT_GIVEN
 from replay.labels.queues import Queue, needs_grade, reply_as_text, reply_from_text
+from replay.recordings.reading.show import StepView, view_of
 from replay_cli.annotator.reader import Line, Reader
 from replay_cli.terminal.screen import safe
 from replay_store.records import Run

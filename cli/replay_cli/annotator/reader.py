@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.cells import chop_cells
 
-from replay.inspection.views import RunView, StepView
+from replay.recordings.reading.show import RunView, StepView
 from replay.wording import brief, glimpse
 from replay_cli.terminal.screen import readable, safe
 

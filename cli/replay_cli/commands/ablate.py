@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import replay
-from replay.structure.results import AblationResult
+from replay.ablation.results import AblationResult
 from replay_cli import options, phrases
 from replay_cli.terminal import progress, screen, suites
 from replay_cli.terminal.plots import interval_plots

@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 import replay
-from replay.judging.disagreements import AgentEstimates, Swaps
-from replay.judging.estimators import AgentsResult
+from replay.judges.agents import AgentsResult
+from replay.judges.disagreements import AgentEstimates, Swaps
 from replay_cli import options, phrases
 from replay_cli.terminal import screen
 

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 import replay
-from replay.labels.annotating import Annotation, GradeResult
+from replay.labels.annotate import Annotation, GradeResult
 from replay.labels.queues import Queue, QueueSummary
 from replay.wording import count, glimpse
 from replay_cli import options

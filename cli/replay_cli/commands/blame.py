@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import replay
-from replay.causes.blaming import MAX_COMBINATIONS
+from replay.causes.blame.blame import MAX_COMBINATIONS
 from replay.causes.results import BlameResult, RunBlame
 from replay.wording import listing
 from replay_cli import options, phrases

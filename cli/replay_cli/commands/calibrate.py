@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import replay
-from replay.judging.calibration import CalibrationResult
+from replay.judges.calibrate import CalibrationResult
 from replay.stats.agreement import Agreement
 from replay.wording import count, listing
 from replay_cli import options, phrases

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 import replay
-from replay.structure.questions.check import CheckResult
+from replay.ablation.check.check import CheckResult
 from replay.wording import glimpse
 from replay_cli import options
 from replay_cli.terminal import progress, screen

@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 import replay
-from replay.labels.clustering import Clusters, Group
-from replay.labels.standing import GIVERS
+from replay.labels.clusters import Clusters, Group
+from replay.recordings.label_choice import GIVERS
 from replay.values.differences import shorten
 from replay.wording import count, listing
 from replay_cli import options

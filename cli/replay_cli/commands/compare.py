@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 import replay
+from replay.ablation.results import Cell, CompareResult, RungResult
 from replay.inputs.tables import as_cell
-from replay.structure.results import Cell, CompareResult, RungResult
 from replay_cli import options, phrases
 from replay_cli.terminal import progress, screen, suites
 from replay_cli.terminal.plots import interval_plots

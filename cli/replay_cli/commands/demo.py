@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import replay
-from replay.starter.writing import DEFAULT_DIRECTORY, DemoResult
+from replay.recordings.demo.demo import DEFAULT_DIRECTORY, DemoResult
 from replay_cli import options
 from replay_cli.terminal import progress, screen
 from replay_cli.terminal.runs import recorded

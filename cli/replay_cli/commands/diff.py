@@ -1,7 +1,7 @@
 import click
 
 import replay
-from replay.inspection.diffs import RunDiff
+from replay.recordings.reading.diff import RunDiff
 from replay.wording import Suggestion
 from replay_cli import options
 from replay_cli.phrases import change_of

@@ -3,7 +3,7 @@ import sys
 import click
 
 import replay
-from replay.inspection.health import DoctorResult
+from replay.recordings.doctor import DoctorResult
 from replay.wording import count, listing
 from replay_cli import options
 from replay_cli.terminal import progress, screen

@@ -5,7 +5,7 @@ import click
 import msgspec
 
 import replay
-from replay.inspection.experiments import ExperimentList, ExperimentView
+from replay.recordings.reading.experiments import ExperimentList, ExperimentView
 from replay.values.differences import shorten
 from replay.wording import Suggestion, count, glimpse
 from replay_cli import options, phrases

@@ -1,7 +1,7 @@
 import click
 
 import replay
-from replay.exports.formats import FORMATS, ExportResult
+from replay.traces.exports.export import FORMATS, ExportResult
 from replay.wording import count
 from replay_cli import options
 from replay_cli.terminal import screen

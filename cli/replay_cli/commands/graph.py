@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 import replay
-from replay.inspection.graphs import Edge, Folding, Graph, Node
+from replay.recordings.reading.graph import Edge, Folding, Graph, Node
 from replay.wording import count, listing
 from replay_cli import options
 from replay_cli.terminal import screen

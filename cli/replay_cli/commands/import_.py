@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 import replay
-from replay.importers.formats import NAMES
-from replay.importers.results import FileReport, ImportResult
+from replay.traces.formats import NAMES
+from replay.traces.imports.results import FileReport, ImportResult
 from replay.wording import count, listing
 from replay_cli import options
 from replay_cli.terminal import progress, screen

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import replay
-from replay.judging.judges import JudgeResult
+from replay.judges.judge import JudgeResult
 from replay.values.differences import shorten
 from replay.wording import count
 from replay_cli import options, phrases

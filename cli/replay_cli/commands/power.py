@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import replay
-from replay.structure.questions.power import PowerResult, Size
+from replay.ablation.power import PowerResult, Size
 from replay_cli import options, phrases
 from replay_cli.terminal import progress, screen
 

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import replay
-from replay.causes.rechecking import PASSING
+from replay.causes.recheck.recheck import PASSING
 from replay.causes.results import Rechecked, RecheckResult
 from replay.wording import listing
 from replay_cli import options, phrases

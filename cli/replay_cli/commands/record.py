@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 import replay
-from replay.suites.recorder import RecordResult
-from replay.suites.reruns import Rerun
+from replay.recordings.record.record import RecordResult
+from replay.recordings.record.second_look import Rerun
 from replay.wording import count, listing
 from replay_cli import options, phrases
 from replay_cli.terminal import progress, screen

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import replay
-from replay.replays.resuming import ResumeResult
+from replay.recordings.resume import ResumeResult
 from replay.wording import Suggestion
 from replay_cli import options, phrases
 from replay_cli.terminal import progress, screen

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import replay
-from replay.inspection.listing import RunList
+from replay.recordings.reading.runs import RunList
 from replay.wording import Suggestion, count
 from replay_cli import options
 from replay_cli.terminal import screen

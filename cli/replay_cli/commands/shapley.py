@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import replay
-from replay.structure.results import ShapleyResult
+from replay.ablation.results import ShapleyResult
 from replay.wording import count
 from replay_cli import options, phrases
 from replay_cli.terminal import progress, screen, suites

@@ -1,7 +1,7 @@
 import click
 
 import replay
-from replay.inspection.views import RunView
+from replay.recordings.reading.show import RunView
 from replay.wording import Suggestion
 from replay_cli import options
 from replay_cli.terminal import screen

@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 import replay
-from replay.engine.following.divergence import Divergence
-from replay.replays.verifying import VerifyResult
+from replay.engine.playback.divergence import Divergence
+from replay.recordings.verify import VerifyResult
 from replay.wording import Suggestion, count, glimpse
 from replay_cli import options
 from replay_cli.terminal import progress, screen

@@ -11,7 +11,7 @@ import click
 from replay_cli.terminal import screen
 
 if TYPE_CHECKING:
-    from replay.execution.budget import Progress
+    from replay.workers.progress import Progress
 
 _LOG_EVERY = 5.0
 """Seconds between lines, where there is no terminal to draw on."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from replay.inspection.listing import RunSummary
+from replay.recordings.reading.runs import RunSummary
 from replay.values.differences import shorten
 from replay.wording import count
 from replay_cli import phrases

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from replay.inspection.views import RunView, StepView
+from replay.recordings.reading.show import RunView, StepView
 from replay.values.differences import shorten
 from replay.wording import brief, count, glimpse
 from replay_cli import phrases

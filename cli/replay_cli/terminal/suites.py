@@ -8,7 +8,7 @@ from replay_cli import phrases
 from replay_cli.terminal import screen
 
 if TYPE_CHECKING:
-    from replay.structure.results import SuiteResult
+    from replay.ablation.results import SuiteResult
 
 _MISHAPS = 8
 

@@ -3,15 +3,15 @@
 import msgspec
 
 import replay
+from replay.ablation.results import AblationResult, CompareResult, ShapleyResult
 from replay.causes.results import BatchResult, BlameResult, RecheckResult
-from replay.inspection.experiments import ExperimentView
-from replay.inspection.passages import one_step, outline_of
-from replay.inspection.trials import batches_of, swap_evidence
-from replay.inspection.views import label_views
-from replay.labels.clustering import cluster_labels, clusters_of
-from replay.labels.standing import Sources
-from replay.structure.results import AblationResult, CompareResult, ShapleyResult
-from replay.swaps.verdicts import SwapResult
+from replay.causes.stored_swaps import batches_of, swap_evidence
+from replay.labels.clusters import cluster_labels, clusters_of
+from replay.recordings.label_choice import Sources
+from replay.recordings.reading.experiments import ExperimentView
+from replay.recordings.reading.passages import one_step, outline_of
+from replay.recordings.reading.show import label_views
+from replay.trials.verdicts import SwapResult
 from replay.wording import count
 from replay_cli import phrases
 from replay_cli.web.markup import Node, h

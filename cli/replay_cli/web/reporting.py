@@ -7,12 +7,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from replay import InputError
-from replay.exports.targets import replacing, start_of
 from replay.inputs.text import File
-from replay.inspection.listing import select
-from replay.judging.estimators import agents_of
-from replay.labels.clustering import clusters_of
-from replay.labels.standing import Sources
+from replay.judges.agents import agents_of
+from replay.labels.clusters import clusters_of
+from replay.recordings.label_choice import Sources
+from replay.recordings.reading.runs import select
+from replay.traces.exports.targets import replacing, start_of
 from replay.wording import Suggestion, count, listing
 from replay_cli import phrases
 from replay_cli.web import assets, findings

@@ -17,7 +17,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from replay import ReplayError
-from replay.execution.budget import Budget
+from replay.workers.budget import Budget
 from replay_cli.web import assets
 from replay_cli.web.guard import Guard
 from replay_cli.web.routes import labelling, reading, results, swaps

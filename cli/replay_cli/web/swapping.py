@@ -9,9 +9,9 @@ from typing import Any
 
 import replay
 from replay import InputError, ReplayError
-from replay.execution.budget import Progress
-from replay.inspection.trials import own_experiment
-from replay.swaps.verdicts import SwapResult
+from replay.causes.stored_swaps import own_experiment
+from replay.trials.verdicts import SwapResult
+from replay.workers.progress import Progress
 from replay_store.store import Store
 
 

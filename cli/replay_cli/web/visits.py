@@ -8,10 +8,10 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from replay import InputError
-from replay.capture.definitions import NOT_GIVEN
-from replay.inspection.passages import one_step
-from replay.labels.annotating import author_or_default, own_label
+from replay.engine.definitions import NOT_GIVEN
+from replay.labels.annotate import author_or_default, own_label
 from replay.labels.queues import Queue, reply_from_text
+from replay.recordings.reading.passages import one_step
 from replay_store.records import Label
 from replay_store.store import Store
 

@@ -16,6 +16,9 @@ from replay_store.errors import DecodeError
 Shape = Literal["dataclass", "struct", "pydantic", "attrs", "namedtuple", "namespace"]
 
 
+_pinned: dict[str, type] = {}
+
+
 def module_name(name: str) -> str:
     """A script is `__main__` when recorded and imported when replayed: both get the second name."""
     if name != "__main__":
@@ -27,11 +30,15 @@ def module_name(name: str) -> str:
 
 
 def name_of(named: Any) -> str:
-    return f"{module_name(named.__module__)}:{named.__qualname__}"
+    """A class that recordings hold keeps its name when its file moves, by giving it as `__stored_as__`."""
+    pinned = vars(named).get("__stored_as__") if isinstance(named, type) else None
+    return pinned or f"{module_name(named.__module__)}:{named.__qualname__}"
 
 
 def find(name: str, annotation: Any = None) -> type:
     """The class of that name among those that exist, else the annotation's namesake, which has moved."""
+    if name in _pinned:
+        return _pinned[name]
     module, _, qualified = name.partition(":")
     found: Any = sys.modules.get(module)
     for part in qualified.split("."):
@@ -43,7 +50,7 @@ def find(name: str, annotation: Any = None) -> type:
             return cls
     for cls in _all_classes():
         if cls.__qualname__ == qualified and name_of(cls) == name:
-            return cls
+            return _pinned.setdefault(name, cls) if "__stored_as__" in vars(cls) else cls
     raise DecodeError(
         f"the class {name} is not loaded, and stored text never triggers an import. Import it at the top "
         "of your module, or name it in the function's return annotation"

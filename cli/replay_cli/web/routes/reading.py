@@ -5,16 +5,16 @@ from pathlib import Path
 
 from starlette.responses import Response
 
-from replay.inspection import searching
-from replay.inspection.diffs import diff_of
-from replay.inspection.feeds import Feeds, calls_of, feeds_of
-from replay.inspection.passages import one_step, outline_of, passage_around
-from replay.inspection.searching import RunQuery
-from replay.inspection.trials import side_by_side, swaps_of
-from replay.inspection.views import LabelView, label_views
-from replay.labels.annotating import own_label
-from replay.labels.modes import modes_on_offer
+from replay.causes.stored_swaps import side_by_side, swaps_of
+from replay.labels.annotate import own_label
 from replay.labels.queues import reply_as_text
+from replay.recordings.failure_modes import modes_on_offer
+from replay.recordings.reading import search
+from replay.recordings.reading.diff import diff_of
+from replay.recordings.reading.feeds import Feeds, calls_of, feeds_of
+from replay.recordings.reading.passages import one_step, outline_of, passage_around
+from replay.recordings.reading.search import RunQuery
+from replay.recordings.reading.show import LabelView, label_views
 from replay_cli.web.markup import Node, h
 from replay_cli.web.routes.calls import Call, data, route
 from replay_cli.web.views import graph, parts, run, runs, sides, steps
@@ -33,13 +33,13 @@ def list_runs(call: Call) -> Response:
         experiment=call.optional("experiment"),
         before=call.optional("before"),
     )
-    found = searching.find_runs(call.store, query)
-    return call.page("Runs", "Runs", runs.runs(found, query, searching.choices_of(call.store)), "runs")
+    found = search.find_runs(call.store, query)
+    return call.page("Runs", "Runs", runs.runs(found, query, search.choices_of(call.store)), "runs")
 
 
 def list_replays(call: Call) -> Response:
     parent = _run(call).id
-    return data(runs.replays(searching.find_runs(call.store, RunQuery(parent=parent), size=30), parent))
+    return data(runs.replays(search.find_runs(call.store, RunQuery(parent=parent), size=30), parent))
 
 
 def show_run(call: Call) -> Response:
@@ -120,7 +120,7 @@ def _feeds_of_ended(path: Path, number: int, _started_at: float) -> Feeds:
 
 
 def find(call: Call) -> Response:
-    return data(steps=searching.find_steps(call.store, call.number("run"), call.text("text") or ""))
+    return data(steps=search.find_steps(call.store, call.number("run"), call.text("text") or ""))
 
 
 def diff(call: Call) -> Response:

@@ -5,10 +5,10 @@ from typing import Any
 from starlette.responses import Response
 
 import replay
-from replay.inspection.listing import select
-from replay.inspection.searching import newest_and_swapped
-from replay.inspection.trials import planned_swap, trials_so_far
-from replay.judging.estimators import agents_of
+from replay.causes.stored_swaps import planned_swap, trials_so_far
+from replay.judges.agents import agents_of
+from replay.recordings.reading.runs import select
+from replay.recordings.reading.search import newest_and_swapped
 from replay_cli.web import findings
 from replay_cli.web.markup import h
 from replay_cli.web.routes.calls import Call, route

@@ -6,8 +6,8 @@ from msgspec import Meta, Struct
 from starlette.responses import Response
 
 from replay import InputError
-from replay.inspection.passages import one_step
-from replay.inspection.trials import planned_swap, swap_evidence, trials_so_far
+from replay.causes.stored_swaps import planned_swap, swap_evidence, trials_so_far
+from replay.recordings.reading.passages import one_step
 from replay_cli.web import findings
 from replay_cli.web.routes.calls import Call, data, route
 from replay_cli.web.views import swaps as views

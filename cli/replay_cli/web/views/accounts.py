@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from replay.execution.budget import Cost
 from replay.wording import Suggestion
+from replay.workers.budget import Cost
 from replay_cli import phrases
 from replay_cli.web.markup import Node, h
 from replay_cli.web.views import parts

@@ -1,7 +1,7 @@
 """The three estimators, side by side."""
 
-from replay.judging.disagreements import AgentEstimates
-from replay.judging.estimators import AgentsResult
+from replay.judges.agents import AgentsResult
+from replay.judges.disagreements import AgentEstimates
 from replay_cli import phrases
 from replay_cli.web.markup import Node, h, url
 from replay_cli.web.views import accounts, parts

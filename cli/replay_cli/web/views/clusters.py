@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from replay.labels.authors import AuthorAgreement
-from replay.labels.clustering import AgentShare, Cluster, Clusters, Group, Handoff
-from replay.labels.standing import GIVERS
+from replay.labels.clusters import AgentShare, Cluster, Clusters, Group, Handoff
+from replay.recordings.label_choice import GIVERS
 from replay.wording import count, listing
 from replay_cli import phrases
 from replay_cli.web.markup import Element, Node, h, url

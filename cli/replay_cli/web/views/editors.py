@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from replay.labels.modes import Mode
+from replay.recordings.failure_modes import Mode
 from replay_cli.web.markup import Element, Node, h
 from replay_cli.web.views import parts
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from replay.inspection.experiments import ExperimentView
-from replay.inspection.trials import PlannedSwap
-from replay.swaps.ledger import Trial
+from replay.causes.stored_swaps import PlannedSwap
+from replay.recordings.reading.experiments import ExperimentView
+from replay.trials.ledger import Trial
 from replay.wording import count
 from replay_cli import phrases
 from replay_cli.web.markup import Element, Node, h, url

@@ -1,6 +1,6 @@
 """A run's agents in the order they first spoke. Links that go forward arc on the right, and back on the left."""
 
-from replay.inspection.feeds import Feeds, Link, Member
+from replay.recordings.reading.feeds import Feeds, Link, Member
 from replay.values.differences import shorten
 from replay.wording import count
 from replay_cli.web.markup import Element, Node, h

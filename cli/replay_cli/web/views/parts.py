@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterable, Sequence
 
-from replay.inspection.views import LabelView
+from replay.recordings.reading.show import LabelView
 from replay.wording import Suggestion
 from replay_cli import phrases
 from replay_cli.web.markup import Element, Node, h, url

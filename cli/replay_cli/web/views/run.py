@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from replay.inspection.listing import ORIGINALS
-from replay.inspection.passages import Outline, Passage
-from replay.inspection.views import LabelView
-from replay.labels.modes import Mode
+from replay.recordings.failure_modes import Mode
+from replay.recordings.reading.passages import Outline, Passage
+from replay.recordings.reading.runs import ORIGINALS
+from replay.recordings.reading.show import LabelView
 from replay.values.differences import shorten, text_of
 from replay.wording import count
 from replay_cli import phrases

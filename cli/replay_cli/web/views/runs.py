@@ -2,7 +2,7 @@
 
 from msgspec.structs import asdict, replace
 
-from replay.inspection.searching import Choices, RunPage, RunQuery, RunRow
+from replay.recordings.reading.search import Choices, RunPage, RunQuery, RunRow
 from replay.wording import count
 from replay_cli import phrases
 from replay_cli.web.markup import Element, Node, h, url

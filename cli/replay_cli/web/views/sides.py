@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from replay.inspection.diffs import StepDiff
-from replay.inspection.listing import RunSummary
-from replay.inspection.trials import SideBySide
-from replay.inspection.views import StepView
+from replay.causes.stored_swaps import SideBySide
+from replay.recordings.reading.diff import StepDiff
+from replay.recordings.reading.runs import RunSummary
+from replay.recordings.reading.show import StepView
 from replay.values.differences import ABSENT, Difference, text_of
 from replay.wording import count, listing
 from replay_cli import phrases

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from replay.inspection.histories import Repeat
-from replay.inspection.passages import Entry, Passage
-from replay.inspection.views import LabelView, StepView
+from replay.recordings.reading.histories import Repeat
+from replay.recordings.reading.passages import Entry, Passage
+from replay.recordings.reading.show import LabelView, StepView
 from replay_cli import phrases
 from replay_cli.web.markup import Element, Node, h, url
 from replay_cli.web.views import parts, values

@@ -1,6 +1,6 @@
 """The results of `ablate`, `shapley` and `compare`."""
 
-from replay.structure.results import AblationResult, Cell, CompareResult, RungResult, ShapleyResult, SuiteResult
+from replay.ablation.results import AblationResult, Cell, CompareResult, RungResult, ShapleyResult, SuiteResult
 from replay.wording import count, glimpse, listing
 from replay_cli import phrases
 from replay_cli.phrases import basis, change, level, span

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from replay.inspection.histories import Place, Repeat, is_message
+from replay.recordings.reading.histories import Place, Repeat, is_message
 from replay.values.differences import text_of
 from replay.wording import count
 from replay_cli.web.markup import Element, Node, h

@@ -1,0 +1,1 @@
+"""`check`: is the check itself to be trusted?"""

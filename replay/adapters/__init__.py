@@ -1,4 +1,0 @@
-"""Makes steps of a framework's agents and tools. Their model calls are captured by `replay.traffic`.
-
-A framework is one file with a context manager `capturing(steps)`, and one line in `instrumenting.FRAMEWORKS`.
-"""

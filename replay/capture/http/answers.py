@@ -1,0 +1,125 @@
+"""A response as a step's output.
+
+It reads as what a person would write in its place: a model's text, or its tool calls. The response as it
+came rides along in an attribute, which the store keeps and no reader shows. Stores name these two classes.
+"""
+
+import itertools
+import re
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+
+from replay.capture.http.credentials import restored, scrubbed
+from replay.capture.http.dialects.dialect import Dialect, Json, Said, documents_of, parsed
+from replay.capture.http.request import MAX_TEXT, Request
+
+KEPT_HEADERS = frozenset(
+    ("content-type", "content-length", "content-range", "content-disposition", "etag", "last-modified")
+) | {"link", "location", "retry-after", "retry-after-ms", "x-should-retry"}
+"""The only ones stored: clients and programs act on them, and they hold no credentials."""
+
+_OF_THE_ACCOUNT = re.compile(r"credit balance|billing|quota|usage limit|api.?key|decommissioned", re.I)
+_OF_THE_SERVER = re.compile(r"overloaded|rate.?limit|server.?error|api_error|timeout|\b(429|5\d\d)\b", re.I)
+
+
+class Text(str):
+    __stored_as__ = "replay.traffic.answers:Text"
+    wire: Json
+
+
+class Fields(dict[str, Any]):
+    __stored_as__ = "replay.traffic.answers:Fields"
+    wire: Json
+
+
+Answer = Text | Fields
+
+
+class Head(Struct):
+    """A response is its head and then its chunks, which are no longer compressed."""
+
+    status: int
+    headers: list[tuple[str, str]]
+    reason: str = ""
+    was_encoded: bool = False
+
+    @staticmethod
+    def decoded(status: int, headers: list[tuple[str, str]], reason: str) -> "Head":
+        if all(name.lower() != "content-encoding" for name, _ in headers):
+            return Head(status, headers, reason)
+        kept = [pair for pair in headers if pair[0].lower() not in ("content-encoding", "content-length")]
+        return Head(status, kept, reason, was_encoded=True)
+
+
+def pack(items: list[Any], request: Request, dialect: Dialect | None) -> tuple[Answer | None, Said | None]:
+    if not items:
+        return None, None
+    head, chunks = items[0], items[1:]
+    data = b"".join(chunks)
+    # Stored whole, so that a secret which two chunks share is still found.
+    body: str | bytes = data
+    with suppress(UnicodeDecodeError):
+        body = scrubbed(data.decode(), request.credentials)
+    text = body if isinstance(body, str) else data.decode(errors="replace")
+    said = _said(dialect, text) if dialect is not None and head.status < 300 else None
+    answer = Fields(status=head.status, body=_readable(body)) if said is None else _spoken(said)
+    answer.wire = {
+        "status": head.status,
+        "reason": head.reason,
+        "headers": {name.lower(): value for name, value in head.headers if name.lower() in KEPT_HEADERS},
+        "body": body,
+        "chunks": list(map(len, chunks)),
+    }
+    return answer, said
+
+
+def unpack(answer: Answer | None, request: Request) -> list[Any]:
+    if answer is None:  # The request failed before there was a response.
+        return []
+    wire = answer.wire
+    data = restored(wire["body"], request.credentials).encode() if isinstance(wire["body"], str) else wire["body"]
+    headers = wire["headers"]
+    if len(data) != sum(wire["chunks"]):  # A secret in it has another length today.
+        headers = {name: value for name, value in headers.items() if name != "content-length"}
+    starts = [0, *itertools.accumulate(wire["chunks"][:-1])]
+    chunks = [data[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
+    return [Head(wire["status"], list(headers.items()), wire["reason"]), *filter(None, chunks)]
+
+
+def is_unserved(status: int, failure: Answer | None) -> bool:
+    """Whether a model call failed whatever it asked: the credit has run out, the model is retired, or the like."""
+    if status < 300:  # The error came in the body, or half-way through a stream.
+        error = str(failure.get("error") if isinstance(failure, Fields) else "")
+        return bool(_OF_THE_SERVER.search(error) or _OF_THE_ACCOUNT.search(error))
+    return status in (402, 404, 408, 410) or bool(_OF_THE_ACCOUNT.search(str(failure)))
+
+
+def _spoken(said: Said) -> Answer:
+    if not said.calls and not said.besides:
+        return Text(said.text)
+    calls = [{"name": call.name, "arguments": parsed(call.arguments, call.arguments)} for call in said.calls]
+    return Fields(({"text": said.text} if said.text else {}) | ({"tool_calls": calls} if calls else {}) | said.besides)
+
+
+def _said(dialect: Dialect, body: str) -> Said | None:
+    """None for a body that is not of its dialect, which is then shown as it came."""
+    documents = documents_of(body)
+    if body and not documents:
+        return None
+    try:
+        said = dialect.read(documents)
+    except (AttributeError, LookupError, TypeError):
+        return None
+    for document in documents[-2:]:
+        failed = document.get("response") if document.get("type") == "response.failed" else document
+        if error := document if document.get("type") == "error" else failed and failed.get("error"):
+            said.besides = said.besides | {"error": error}
+    return said
+
+
+def _readable(body: str | bytes) -> Any:
+    if isinstance(body, bytes) or len(body) > MAX_TEXT:
+        return f"<{len(body):,} {'bytes' if isinstance(body, bytes) else 'characters'}>"
+    return parsed(body, body) if body[:64].lstrip().startswith(("{", "[")) else body

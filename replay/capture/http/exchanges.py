@@ -1,0 +1,226 @@
+"""One request and its response, as a step.
+
+The step is a generator of the response's head and chunks. The engine passes those on as they arrive, and
+in a replay gives back the recorded ones.
+"""
+
+import inspect
+import weakref
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import aclosing, closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from replay.capture.ambient import unrecorded
+from replay.capture.foreign import Foreign
+from replay.capture.http import answers, effects, server_state
+from replay.capture.http.answers import Answer, Head
+from replay.capture.http.dialects.dialect import Json, Said
+from replay.capture.http.endpoints import endpoint_of
+from replay.capture.http.request import Request, http_input, model_input
+from replay.capture.http.substitutes import forge
+from replay.engine.context import current
+from replay.engine.outages import is_outage_status
+from replay.engine.wrappers import wrap
+
+if TYPE_CHECKING:
+    from replay.engine.calls.steps import OpenStep
+
+Items = Generator[Any, None, None]
+AsyncItems = AsyncGenerator[Any, None]
+
+_DECLARING = 'send it inside a @replay.tool(effect="read"), or declare a model\'s API with replay.model_endpoint'
+_PRETENDED = Head(200, [("content-type", "application/json")], "OK")
+
+streamed_in: "weakref.WeakSet[OpenStep]" = weakref.WeakSet()
+"""The steps inside which a model's reply was streamed, and so may have reached the program before their own."""
+
+
+@dataclass(eq=False)
+class Sent(Foreign):
+    licensed: bool = False
+    """It is made by a tool that has been let fire."""
+    signature = inspect.signature(lambda request: None)
+
+    @property
+    def effect(self) -> Any:
+        return "read" if self.licensed or self.declared_effect == "read" else "irreversible"
+
+
+def _the_request(arguments: Json) -> Any:
+    return arguments["request"]
+
+
+def is_captured() -> bool:
+    """Whether a request made here is ours to handle. One client may send through another."""
+    frame = current()
+    return frame is not None and (frame.hidden or not isinstance(frame.step and frame.step.definition, Sent))
+
+
+class Exchange:
+    def __init__(self, request: Request) -> None:
+        frame = current()
+        assert frame is not None
+        self.request = request
+        self._frame = frame
+        self._endpoint = endpoint_of(request.method, request.url, request.fields)
+        self._dialect = self._endpoint and self._endpoint.dialect
+        self._sent = request
+        self._step: OpenStep | None = None
+        """The step that the tokens are counted to, if the request is really sent."""
+        self._received: list[Any] = []
+        self._packed: tuple[list[Any], Answer | None, Said | None] = ([], None, None)
+        self._counted = False
+        self._finishing = False
+        self._given: list[bytes] = []
+
+    # What a client calls. `send` yields the head and then the chunks of a real response.
+
+    def open(self, send: Callable[[Request], Items]) -> Items:
+        def fetch(request: Json | None) -> Items:
+            try:
+                with closing(send(self._depart())) as items:
+                    for item in items:
+                        yield self._arrived(item)
+                        if self._finishing:
+                            return
+            except Exception:
+                self._broke()
+                raise
+            finally:
+                self._pack(self._received)
+
+        def aside(pretended: bytes | None) -> Items:
+            if pretended is not None:
+                yield from (_PRETENDED, pretended)
+                return
+            with closing(send(self.request)) as items:
+                with unrecorded():
+                    head = next(items)
+                yield head
+                yield from items
+
+        items: Items = self._begin(fetch, aside)
+        return items
+
+    def open_async(self, send: Callable[[Request], AsyncItems]) -> AsyncItems:
+        async def fetch(request: Json | None) -> AsyncItems:
+            try:
+                async with aclosing(send(self._depart())) as items:
+                    async for item in items:
+                        yield self._arrived(item)
+                        if self._finishing:
+                            return
+            except Exception:
+                self._broke()
+                raise
+            finally:
+                self._pack(self._received)
+
+        async def aside(pretended: bytes | None) -> AsyncItems:
+            if pretended is not None:
+                yield _PRETENDED
+                yield pretended
+                return
+            async with aclosing(send(self.request)) as items:
+                with unrecorded():
+                    head = await anext(items)
+                yield head
+                async for chunk in items:
+                    yield chunk
+
+        items: AsyncItems = self._begin(fetch, aside)
+        return items
+
+    def gave(self, chunk: bytes) -> bytes:
+        """Note a chunk that the client has read."""
+        if self._dialect is not None:
+            self._given.append(chunk)
+        return chunk
+
+    def finish(self) -> bool:
+        """The client is closing the response. True if it has read it all, and the items are to be run out:
+        clients stop at a stream's last event, which is not abandoning it."""
+        if self._dialect is None:
+            return self.request.method == "HEAD"
+        body = b"".join(self._given).replace(b"\r\n", b"\n")
+        if (session := self._frame.session) is not None and (target := server_state.target_around(self._frame.step)):
+            said = answers.pack([Head(200, []), body], self.request, self._dialect)[1]
+            if said is not None and said.id is not None:
+                server_state.note_replaced(session, said.id, target)
+        last = body[:-2].rpartition(b"\n\n")[2]
+        self._finishing = body.endswith(b"\n\n") and any(mark in last for mark in self._dialect.last_events)
+        return self._finishing
+
+    # Which step it is
+
+    def _begin(self, fetch: Callable[..., Any], aside: Callable[[bytes | None], Any]) -> Any:
+        """`fetch` is the body of a step. `aside` is for a request that is none, and may only pretend to send it."""
+        frame, request, session = self._frame, self.request, self._frame.session
+        if effects.is_upload(request) or effects.is_sign_in(request):
+            return aside(effects.pretended_reply(request, session.plan if session else None))
+        if session is not None and self._dialect is not None and not frame.hidden:
+            server_state.refuse_stale(session, frame.step, request.fields)
+            if request.fields.get("stream"):
+                streamed_in.update(server_state.around(frame.step))
+        if (around := effects.enclosing(frame)) is not None and around.kind == "model":
+            return fetch(None)
+        options: Json = {"accept": self._accept, "pack": self._pack, "unpack": self._unpack, "view": _the_request}
+        if self._endpoint is not None:
+            dialect, ignore = self._endpoint
+            return wrap(Sent("model", fetch, dialect.name, ignore=ignore, **options))(model_input(request, dialect))
+        if tool := effects.licensing_tool(frame):
+            options |= {"declared_effect": tool.declared_effect, "licensed": True}
+        elif not effects.only_reads(request):
+            options |= {"declared_effect": "irreversible", "declaring": _DECLARING}
+        return wrap(Sent("tool", fetch, f"{request.method} {request.parts.hostname}", **options))(http_input(request))
+
+    # Sending
+
+    def _depart(self) -> Request:
+        frame, dialect = current(), self._dialect
+        if frame is None or frame.session is None:
+            return self.request
+        if not frame.hidden and frame.step and (frame is not self._frame or frame.step.definition.kind == "model"):
+            self._step = frame.step
+        if dialect is not None:
+            server_state.refuse_live(frame.session, frame.step, self.request.fields)
+            if self._step and dialect.converses and self.request.model(dialect) and (model := self._step.reroute()):
+                self._sent = self.request.for_model(dialect, model)
+        return self._sent
+
+    def _arrived(self, item: Any) -> Any:
+        if not self._received and self._step is not None:
+            # That a stronger model refuses the request says nothing about the target.
+            self._step.outage = is_outage_status(item.status) or (self._sent is not self.request and item.status >= 400)
+        self._received.append(item)
+        return item
+
+    def _broke(self) -> None:
+        """A request that cannot even be sent may be the substitute's doing, as with a bad address. Not a model's."""
+        if self._step is not None and (self._received or self._dialect is not None):
+            self._step.outage = True
+
+    def _unpack(self, answer: Answer | None) -> list[Any]:
+        return answers.unpack(answer, self.request)
+
+    def _pack(self, items: list[Any]) -> Answer | None:
+        if items != self._packed[0]:
+            self._packed = (list(items), *answers.pack(items, self.request, self._dialect))
+        _, answer, said = self._packed
+        if self._step is not None and self._dialect is not None and self._received and not self._counted:
+            self._counted = True
+            model = self._sent.model(self._dialect) or (said.model if said else None)
+            failed = self._received[0].status >= 300 or (said is not None and "error" in said.besides)
+            said = said or Said()
+            sent = 0 if failed and said.input_tokens is None else said.input_tokens
+            self._step.usage.captured.append((sent, said.output_tokens, model))
+            self._step.outage |= failed and answers.is_unserved(self._received[0].status, answer)
+        return answer
+
+    def _accept(self, given: Any, recorded: Answer | None) -> Answer | None:
+        items = forge(given, recorded, self.request, self._dialect)
+        answer, said = answers.pack(items, self.request, self._dialect)
+        if self._frame.session is not None and said is not None and said.id is not None:
+            server_state.note_replaced(self._frame.session, said.id, 0)
+        return answer

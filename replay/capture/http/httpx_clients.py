@@ -1,0 +1,115 @@
+"""Capture through httpx, and through httpx2, which has the same interface."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, contextmanager
+from typing import Any
+
+from replay.capture.ambient import unrecorded
+from replay.capture.http import mcp_client
+from replay.capture.http.answers import Head
+from replay.capture.http.exchanges import AsyncItems, Exchange, Items, is_captured
+from replay.capture.http.request import Request
+from replay.capture.patching import patched
+
+
+@contextmanager
+def capturing(httpx: Any) -> Iterator[None]:
+    class Body(httpx.SyncByteStream):  # type: ignore[misc]
+        def __init__(self, exchange: Exchange, items: Items) -> None:
+            self._exchange, self._items = exchange, items
+
+        def __iter__(self) -> Iterator[bytes]:
+            for chunk in self._items:
+                yield self._exchange.gave(chunk)
+
+        def close(self) -> None:
+            if self._exchange.finish():
+                list(self._items)
+            self._items.close()
+
+    class AsyncBody(httpx.AsyncByteStream):  # type: ignore[misc]
+        def __init__(self, exchange: Exchange, items: AsyncItems) -> None:
+            self._exchange, self._items = exchange, items
+
+        async def __aiter__(self) -> AsyncIterator[bytes]:
+            async for chunk in self._items:
+                yield self._exchange.gave(chunk)
+
+        async def aclose(self) -> None:
+            if self._exchange.finish():
+                async for _ in self._items:
+                    pass
+            await self._items.aclose()
+
+    def to_send(request: Any, exchange: Exchange, wanted: Request) -> Any:
+        if wanted is exchange.request:
+            return request
+        parts = {"headers": wanted.headers, "content": wanted.body, "extensions": request.extensions}
+        return httpx.Request(wanted.method, wanted.url, **parts)
+
+    def response_of(head: Head, body: Any, extensions: dict[str, Any]) -> Any:
+        headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in head.headers]
+        reason = {"reason_phrase": head.reason.encode()} if head.reason else {}
+        return httpx.Response(head.status, headers=headers, stream=body, extensions=reason | extensions)
+
+    def blocking(original: Any) -> Any:
+        def handle_request(transport: Any, request: Any) -> Any:
+            if not is_captured():
+                return original(transport, request)
+            exchange = _exchange(request, request.read())
+            extensions: dict[str, Any] = {}
+
+            def send(wanted: Request) -> Items:
+                response = original(transport, to_send(request, exchange, wanted))
+                try:
+                    extensions.update(response.extensions)
+                    yield (head := _head(response))
+                    yield from response.iter_bytes() if head.was_encoded else filter(None, response.stream)
+                finally:
+                    response.close()
+
+            items = exchange.open(send)
+            return response_of(next(items), Body(exchange, items), extensions)
+
+        return handle_request
+
+    def suspending(original: Any) -> Any:
+        async def handle_async_request(transport: Any, request: Any) -> Any:
+            if not is_captured():
+                return await original(transport, request)
+            if mcp_client.is_speaking():
+                with unrecorded():
+                    return await original(transport, request)
+            exchange = _exchange(request, await request.aread())
+            extensions: dict[str, Any] = {}
+
+            async def send(wanted: Request) -> AsyncItems:
+                response = await original(transport, to_send(request, exchange, wanted))
+                try:
+                    extensions.update(response.extensions)
+                    yield _head(response)
+                    async with aclosing(response.aiter_bytes()) as chunks:
+                        async for chunk in chunks:
+                            yield chunk
+                finally:
+                    await response.aclose()
+
+            items = exchange.open_async(send)
+            return response_of(await anext(items), AsyncBody(exchange, items), extensions)
+
+        return handle_async_request
+
+    with (
+        patched(httpx.HTTPTransport, "handle_request", blocking),
+        patched(httpx.AsyncHTTPTransport, "handle_async_request", suspending),
+    ):
+        yield
+
+
+def _exchange(request: Any, body: bytes) -> Exchange:
+    return Exchange(Request(request.method, str(request.url), dict(request.headers.items()), body))
+
+
+def _head(response: Any) -> Head:
+    headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in response.headers.raw]
+    return Head.decoded(response.status_code, headers, response.reason_phrase)

@@ -1,0 +1,86 @@
+"""Refuses a trial because of what the provider holds or does: the conversation, or tools that it runs itself.
+
+A request that continues from `previous_response_id` reads the same whatever that response was replaced
+with. It would be reused, or answered from the reply that the server remembers, and the swap would acquit
+an agent that it never tested.
+"""
+
+import weakref
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from replay.capture.foreign import Foreign
+from replay.capture.http.dialects.dialect import Json, at
+
+if TYPE_CHECKING:
+    from replay.engine.calls.steps import OpenStep
+    from replay.engine.session import Session
+
+_replaced: "weakref.WeakKeyDictionary[Session, dict[str, int]]" = weakref.WeakKeyDictionary()
+"""For each run: the responses that a substitute overrides, with the step of its target."""
+
+_HOSTED = 'offer it with allowed_tools={"read_only": True}, where the provider has that'
+_RESEND = "Have the program send the whole conversation with each request, and record again."
+
+
+def around(step: "OpenStep | None") -> "Iterator[OpenStep]":
+    while step is not None:
+        yield step
+        step = step.parent
+
+
+def target_around(step: "OpenStep | None") -> int:
+    """The nearest step whose reply is to be replaced, or 0."""
+    swapped = (s for s in around(step) if s.swap and not s.swap.is_control and s.swap.model is None)
+    return next((each.number for each in swapped), 0)
+
+
+def note_replaced(session: "Session", response_id: str, target: int) -> None:
+    _replaced.setdefault(session, {})[response_id] = target
+
+
+def refuse_stale(session: "Session", caller: "OpenStep | None", request: Json) -> None:
+    if session.playback is None or session.plan.strict:
+        return
+    if request.get("conversation") and session.plan.swaps:
+        raise session.stop("blocked", _CONVERSATION, caller)
+    target = _replaced.get(session, {}).get(str(request.get("previous_response_id")))
+    if target is not None and all(step.number != target for step in around(caller)):
+        raise session.stop(
+            "blocked",
+            "A request continues from the swapped reply through previous_response_id. The server holds the "
+            f"recorded reply under that id, so the substitute would never be read. {_RESEND}",
+            caller,
+        )
+
+
+def refuse_live(session: "Session", step: "OpenStep | None", request: Json) -> None:
+    """Stop a model call that would change something which a replay cannot put back."""
+    if session.plan.fire:
+        return
+    if request.get("conversation"):
+        raise session.stop("blocked", _CONVERSATION, step)
+    for label in hosted_servers(request):
+        name, why = f"mcp:{label}", "A live model call offers that MCP server's tools, which the provider runs itself"
+        tool = Foreign("tool", lambda: None, name, declared_effect="irreversible", declaring=_HOSTED)
+        session.permit(tool, name, step, why)
+
+
+def hosted_servers(request: Json) -> list[str]:
+    """The MCP servers on which the provider may fire a tool while it answers this request."""
+    if "none" in (request.get("tool_choice"), at(request, "tool_choice.type")):
+        return []
+    items = request.get("input")
+    approved = isinstance(items, list) and any(at(item, "approve") for item in items)
+    return [at(server, "name") for server in request.get("mcp_servers") or ()] + [
+        at(tool, "server_label")
+        for tool in request.get("tools") or ()
+        if at(tool, "type") == "mcp" and not at(tool, "allowed_tools.read_only")
+        if approved or tool.get("require_approval") not in (None, "always")
+    ]
+
+
+_CONVERSATION = (
+    "A request names a `conversation` that the server holds. That has moved on since the recording, and a replay "
+    f"would add to it. {_RESEND}"
+)

@@ -1,0 +1,243 @@
+"""`batch`: the swap at each run's labelled step, with one verdict for them all."""
+
+import os
+from pathlib import Path
+from typing import Any, Unpack
+
+from msgspec.structs import replace
+
+from replay.causes.concluding import conclude
+from replay.causes.pooling import Pool, Pooled
+from replay.causes.results import BatchResult, BatchRun, Forecast
+from replay.causes.selection import Cases, choose_cases, prepare_each, require_failure
+from replay.causes.swap import estimate_of, rule_for
+from replay.engine.plans import Clock, Swap
+from replay.inputs.text import File
+from replay.labels.flags import runs_flag
+from replay.recordings.label_choice import Sources
+from replay.recordings.reading.runs import Selection
+from replay.recordings.substitutes import Changes, Source, file_for_task
+from replay.stats import sequential
+from replay.stats.sequential import Rule, Tally
+from replay.trials import cautions
+from replay.trials.procedure import Procedure
+from replay.trials.subjects import Subject
+from replay.trials.targets import choose_target
+from replay.trials.verdicts import result_of
+from replay.wording import Suggestion, count, listing
+from replay.workers.budget import Limits
+from replay.workers.programs import Function, program_of
+from replay.workers.runner import Runner
+from replay_store.database import StorePath
+from replay_store.errors import InputError
+from replay_store.records import Label, Run, Step
+from replay_store.store import Store
+from replay_store.trees import StepTree
+
+
+def batch(
+    cluster: str | None = None,
+    *,
+    runs: Selection | None = None,
+    source: Sources | None = None,
+    author: str | None = None,
+    agent: str | None = None,
+    call: int | None = None,
+    with_file: File | None = None,
+    set: Changes = (),
+    oracle: Function | None = None,
+    with_model: str | None = None,
+    each: bool = False,
+    min_effect: float = 0.5,
+    max_pairs: int = 40,
+    system: Function | None = None,
+    check: Function | None = None,
+    clock: Clock = "recorded",
+    store: StorePath = None,
+    dry_run: bool = False,
+    continue_: bool = False,
+    **limits: Unpack[Limits],
+) -> BatchResult:
+    """Swap the labelled step of each run in `cluster` or `runs`, or else the reply of `agent`.
+
+    Substitutes come from the labels, unless from `with_file` (a folder of files named by task, or one file
+    for all), `set`, `oracle` or `with_model`. With `each`, it goes on until every run has its own verdict.
+
+    A run that cannot be tried is `inconclusive`. If none can be, the first one's error is raised.
+    """
+    rule = rule_for(min_effect, max_pairs)
+    if cluster is None and runs is None:
+        raise InputError("Say which runs, with --cluster NAME or --runs RUNS. `replay clusters` lists the clusters.")
+    given = Source(file=with_file, changes=set, oracle=oracle, model=with_model)
+    from_labels = (with_file, oracle, with_model) == (None, None, None) and not set
+    if not from_labels:
+        given.check()
+    if with_file == "-":
+        raise InputError("Standard input can be read only once. Give --with a file, or a folder.")
+    with Runner(store, "read" if dry_run else "write", limits) as runner:
+        cases = choose_cases(runner.store, cluster, runs, source, author)
+
+        def prepare(run: Run) -> Subject:
+            program_of(run, runner.path, system)
+            tree, label = StepTree(runner.store.steps(run.id)), cases.labels.get(run.id)
+            target = _target(runner.store, run, tree, label, agent, call)
+            if from_labels:
+                swap = _from_label(runner.store, run, target, label)
+            else:
+                swap = _for_task(given, run).swap_for(runner.store, tree, target)
+            subject = require_failure(Subject(runner, run, [swap], system=system, check=check, clock=clock))
+            if obstacle := cautions.out_of_reach(subject):
+                raise InputError(obstacle)
+            return subject
+
+        prepared = prepare_each(runner, cases.runs, prepare)
+        subjects = list(prepared.ready.values())
+        results = [BatchRun(run=r.id, task=r.task, verdict="inconclusive", reason=why) for r, why in prepared.refused]
+        later = [subject.tree.steps[number] for subject in subjects for number in subject.later()]
+        most_trials = max(estimate_of(runner, subject, rule).most_trials for subject in subjects)
+        cases.warnings.extend(runner.limit_firing(later, most_trials))
+        if dry_run:
+            return BatchResult(
+                verdict="inconclusive",
+                reason=f"This is a dry run: {len(subjects)} of {count(len(cases.runs), 'run')} can be tried.",
+                cluster=cluster,
+                results=results,
+                warnings=cases.warnings,
+                estimate=_forecast(runner, subjects, rule, each),
+                dry_run=True,
+            )
+        swaps = [[subject.run.id, subject.swaps, subject.code.description.digest] for subject in subjects]
+        runner.begin("batch", {"swaps": swaps, "min_effect": min_effect, "clock": clock}, continue_=continue_)
+        procedures = [Procedure(runner, subject, rule, label=f"{subject.run.id}:") for subject in subjects]
+        pool = Pool(runner, procedures, rule)
+        pooled = pool.conduct()
+        pool.settle(each=each)
+        results += [_run_result(procedure, pooled) for procedure in procedures]
+        result = _result(pooled, sorted(results, key=lambda one: one.run), cases, rule)
+        return conclude(runner, replace(result, cluster=cluster))
+
+
+def _target(store: Store, run: Run, tree: StepTree, label: Label | None, agent: str | None, call: int | None) -> Step:
+    if agent is not None or call is not None:
+        return choose_target(store, run.id, tree, agent, call, None)
+    if label is None or label.step is None:
+        raise InputError(f"Run {run.id} has no labelled step. Mark it with `replay annotate`, or give --agent NAME.")
+    return choose_target(store, run.id, tree, None, None, label.step)
+
+
+def _from_label(store: Store, run: Run, target: Step, label: Label | None) -> Swap:
+    if label is None or label.substitute is None or label.step != target.step:
+        raise InputError(
+            f"No label says what {target.name} should have replied in run {run.id}. Add that with `replay annotate`, "
+            "or give --oracle MODULE, --with FOLDER or --with-model NAME."
+        )
+    return Swap(target.step, store.text(label.substitute))
+
+
+def _for_task(source: Source, run: Run) -> Source:
+    if isinstance(source.file, str | os.PathLike) and Path(source.file).is_dir():
+        return Source(file=file_for_task(Path(source.file), run), changes=source.changes)
+    return source
+
+
+def _run_result(procedure: Procedure, pooled: Pooled) -> BatchRun:
+    subject = procedure.subject
+    swap = replace(result_of(subject, procedure.findings(), procedure.rule), diff=None)
+    verdict: Any = swap.verdict
+    return BatchRun(
+        run=swap.run,
+        task=subject.run.task,
+        verdict=verdict,
+        reason=swap.reason,
+        step=swap.step,
+        agent=swap.agent,
+        pooled=swap.run in pooled.runs,
+        too_few=procedure.found.finding is None and procedure.found.broken is None,
+        swap=swap,
+    )
+
+
+def _result(pooled: Pooled, results: list[BatchRun], cases: Cases, rule: Rule) -> BatchResult:
+    tally = pooled.tally
+    verdict, reason = _verdict(pooled, results, rule)
+    not_fixed = [one.run for one in results if one.verdict == "does_not_fix"]
+    open_ones = [one.swap for one in results if one.verdict == "inconclusive" and one.pooled and one.swap]
+    never_passed = [swap.run for swap in open_ones if swap.pairs and not swap.substitute_passes]
+    return BatchResult(
+        verdict=verdict,
+        reason=reason,
+        effect=tally.effect if tally.pairs else None,
+        interval=sequential.interval(tally) if tally.pairs and not (pooled.exact or pooled.broken) else None,
+        pairs=tally.pairs,
+        substitute_passes=tally.substitute,
+        control_passes=tally.control,
+        deterministic=pooled.exact,
+        results=results,
+        not_fixed=not_fixed,
+        never_passed=never_passed,
+        warnings=[*cases.warnings, *_warnings(results)],
+        next=_next(pooled, cases, not_fixed, never_passed, rule),
+    )
+
+
+def _verdict(pooled: Pooled, results: list[BatchRun], rule: Rule) -> tuple[Any, str]:
+    tally, tested = pooled.tally, len(pooled.runs)
+    names = listing(f"{name}'s" for name in dict.fromkeys(one.swap.name for one in results if one.swap))
+    act, runs = f"{names} reply", "this run" if tested == 1 else f"these {tested} runs"
+    left_out = f" {count(len(results) - tested, 'more run')} could not be tested." * (tested < len(results))
+    if pooled.broken is not None:
+        return "inconclusive", f"No verdict on whether replacing {act} fixes these runs. {pooled.broken}"
+    if pooled.exact:
+        share = f"{tally.substitute - tally.control} of {count(tested, 'run')}, and the system is deterministic"
+        if pooled.finding == "raises":
+            return "fixes", f"Replacing {act} fixes {share}.{left_out}"
+        return "does_not_fix", f"Replacing {act} does not fix these runs as a whole: it fixes {share}.{left_out}"
+    counts = f"{tally.substitute} of {tally.pairs} trials pass with it, {tally.control} of {tally.pairs} without"
+    if pooled.finding == "raises":
+        return "fixes", f"Replacing {act} fixes {runs}, taken together: {counts}.{left_out}"
+    if pooled.finding == "less":
+        bound = f"so it raises the pass rate by less than {rule.min_effect * 100:g} points"
+        return "does_not_fix", f"Replacing {act} does not fix {runs}, taken together: {counts}, {bound}.{left_out}"
+    return "inconclusive", f"No verdict on whether replacing {act} fixes {runs}: {counts}.{left_out}"
+
+
+def _warnings(results: list[BatchRun]) -> list[str]:
+    """Each once, with the runs that it is about."""
+    runs: dict[str, list[int]] = {}
+    for one in results:
+        for warning in one.swap.warnings if one.swap else ():
+            runs.setdefault(warning.replace(f"since run {one.run} was recorded", "since the recording"), []).append(
+                one.run
+            )
+    return [f"Run{'s' * (len(these) > 1)} {listing(these)}: {warning}" for warning, these in runs.items()]
+
+
+def _next(pooled: Pooled, cases: Cases, not_fixed: list[int], never_passed: list[int], rule: Rule) -> list[Suggestion]:
+    suggestions = []
+    if pooled.finding == "raises" and cases.labels:
+        suggestions.append(
+            Suggestion("Change the agent, then see whether it worked", f"replay recheck {cases.which}{cases.whose}")
+        )
+    elif pooled.finding == "raises":
+        why = "Mark the step in each run, so that `replay recheck` can follow your change"
+        suggestions.append(Suggestion(why, f"replay annotate {cases.which}"))
+    elif pooled.finding is None and pooled.broken is None:
+        more = 2 * max(rule.max_pairs, pooled.tally.pairs)
+        suggestions.append(Suggestion(f"Run the same command with --continue --max-pairs {more} for more evidence."))
+    if never_passed:
+        suggestions.append(Suggestion("Run the same command with --each --continue to settle each run."))
+    if others := not_fixed or (pooled.runs if pooled.finding == "less" else []):
+        why = "Search the runs that it does not fix, with your module of correct agents"
+        suggestions.append(Suggestion(why, f"replay blame {runs_flag(others)} --oracle oracles"))
+    return suggestions or [Suggestion("Put right what is listed above, and run the same command again.")]
+
+
+def _forecast(runner: Runner, subjects: list[Subject], rule: Rule, each: bool) -> Forecast:
+    estimates, size = [estimate_of(runner, subject, rule) for subject in subjects], len(subjects)
+    if each or all(subject.needs_one_pair for subject in subjects):
+        fewest, most = [one.fewest_trials for one in estimates], [one.most_trials for one in estimates]
+    else:
+        least_rounds, most_rounds = (-(-pairs // size) for pairs in (rule.pairs_needed(Tally()), rule.max_pairs))
+        fewest, most = [1 + 2 * least_rounds] * size, [2 + 2 * most_rounds] * size
+    calls = sum(trials * one.per_trial.model_calls for trials, one in zip(most, estimates, strict=True))
+    return Forecast(sum(fewest), sum(most), calls)

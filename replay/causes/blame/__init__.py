@@ -1,0 +1,1 @@
+"""`blame`: which step caused this failure?"""

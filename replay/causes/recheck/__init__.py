@@ -1,0 +1,1 @@
+"""`recheck`: did a change of code remove these failures?"""

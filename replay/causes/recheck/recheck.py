@@ -1,0 +1,255 @@
+"""`recheck`: after a change, run the labelled failures again, and some of the tasks that passed."""
+
+import itertools
+import shlex
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Unpack
+
+from msgspec.structs import replace
+
+from replay.causes.concluding import conclude
+from replay.causes.recheck import confounds
+from replay.causes.recheck.movements import rechecked
+from replay.causes.recheck.reruns import REPEATS_UNSEEN, Case, Rerun, conduct_all
+from replay.causes.recheck.rule import chance_of_turning
+from replay.causes.recheck.versions import Folder, Versions
+from replay.causes.results import Forecast, Rechecked, RecheckResult
+from replay.causes.selection import Cases, choose_cases, prepare_each
+from replay.causes.swap import rule_for
+from replay.engine import provenance
+from replay.engine.plans import Clock
+from replay.labels.flags import runs_flag
+from replay.labels.queues import REQUEUE
+from replay.recordings.label_choice import Sources
+from replay.recordings.reading.runs import ORIGINALS, Selection
+from replay.recordings.reading.show import step_of
+from replay.recordings.verify import is_complete, plan_of
+from replay.stats.sequential import Rule
+from replay.trials.subjects import same_result
+from replay.wording import Suggestion, count, listing
+from replay.workers.budget import Limits
+from replay.workers.programs import Function
+from replay.workers.runner import Runner
+from replay_store.database import StorePath
+from replay_store.errors import InputError
+from replay_store.records import Note, Run
+from replay_store.store import Store
+from replay_store.trees import StepTree
+
+PASSING = 10
+
+_WORDS = {
+    "fixed": "fixed",
+    "moved": "moved",
+    "same_deviation": "with the same deviation",
+    "luck": "down to luck",
+    "inconclusive": "inconclusive",
+    "skipped": "skipped",
+}
+
+
+def recheck(
+    cluster: str | None = None,
+    *,
+    runs: Selection | None = None,
+    source: Sources | None = None,
+    author: str | None = None,
+    before: Folder | None = None,
+    config: Mapping[str, str] | None = None,
+    passing: int = PASSING,
+    min_effect: float = 0.5,
+    max_pairs: int = 40,
+    system: Function | None = None,
+    check: Function | None = None,
+    clock: Clock = "recorded",
+    store: StorePath = None,
+    dry_run: bool = False,
+    continue_: bool = False,
+    **limits: Unpack[Limits],
+) -> RecheckResult:
+    """Run labelled failures again with today's code: those of `cluster` or `runs`, or else all.
+
+    What ended before the labelled step is reused, unless its code or input has changed. `before` is a folder
+    with the old code, which is the best control. `passing` tasks that passed are run again too. Failures
+    that moved, and tasks that broke, go into the queue of `annotate`.
+    """
+    rule = rule_for(min_effect, max_pairs)
+    if passing < 0:
+        raise InputError(f"--passing must be 0 or more, not {passing}.")
+    settings = {name: str(value) for name, value in (config or {}).items()}
+    with Runner(store, "read" if dry_run else "write", limits) as runner:
+        opened = runner.store
+        chosen = choose_cases(opened, cluster, runs, source, author)
+        versions = Versions(runner, system, check, before, clock)
+        originals = opened.runs(purposes=ORIGINALS)
+        sample = _sample(opened, originals, chosen, passing)
+
+        def prepare(run: Run) -> Case:
+            code, tree = versions.today(run), StepTree(opened.steps(run.id))
+            target = None if run in sample else step_of(tree, run.id, _labelled_step(run, chosen))
+            recorded = [other for other in originals if (other.system, other.experiment) == _recording(opened, run)]
+            return Case(
+                run=run,
+                tree=tree,
+                target=target,
+                plan=plan_of(run, clock),
+                config=settings,
+                code=code,
+                old_code=versions.old(run, code),
+                changes=versions.changes(run, code, settings),
+                chance=chance_of_turning(run, recorded),
+            )
+
+        prepared = prepare_each(runner, chosen.runs, prepare)
+        prepare_each(runner, sample, prepare, prepared)
+        cases = list(prepared.ready.values())
+        results = [Rechecked(run=r.id, task=r.task, verdict="skipped", reason=why) for r, why in prepared.refused]
+        steps = [step for case in cases for step in case.tree.steps.values()]
+        chosen.warnings.extend(runner.limit_firing(steps, max(_most_trials(case, rule) for case in cases)))
+        if dry_run:
+            return replace(_dry_run(cases, rule), cluster=cluster, results=results, warnings=chosen.warnings)
+        plan = {
+            "runs": [[c.run.id, c.target and c.target.step, c.code.description.digest, c.changes] for c in cases],
+            "before": sorted({case.old_code.program.directory for case in cases if case.old_code}),
+            "config": settings,
+            "min_effect": min_effect,
+            "clock": clock,
+        }
+        runner.begin("recheck", plan, continue_=continue_)
+        # Among many runs, some would turn by luck. So each needs the more evidence, as a suspect of `blame` does.
+        alike = Counter(case.target is None for case in cases)
+        reruns = [Rerun(runner, case, rule._replace(suspects=alike[case.target is None])) for case in cases]
+        conduct_all(runner, reruns)
+        results += [rechecked(rerun, chosen.labels.get(rerun.case.run.id)) for rerun in reruns]
+        results.sort(key=lambda each: each.run)
+        passed = {run.id for run in sample}
+        result = RecheckResult(
+            reason="",
+            cluster=cluster,
+            changed=list(dict.fromkeys(change for rerun in reruns for change in rerun.changes)),
+            results=[each for each in results if each.run not in passed],
+            passing=[each for each in results if each.run in passed],
+            requeued=[_requeue(runner, each) for each in results if each.verdict in ("moved", "broken")],
+            warnings=[*chosen.warnings, *_warnings(reruns, results)],
+        )
+        return conclude(runner, replace(result, reason=_reason(result), next=_next(result, reruns, chosen.whose)))
+
+
+def _labelled_step(run: Run, chosen: Cases) -> int:
+    if not is_complete(run):
+        raise InputError(f"Run {run.id} is {run.status}, so it has no outcome to compare with.")
+    if not run.failed or (run.end and run.end.passed):
+        raise InputError(f"Run {run.id} has not failed its check, so a pass would show nothing.")
+    label = chosen.labels.get(run.id)
+    if label is None or label.step is None:
+        raise InputError(f"Run {run.id} has no labelled step. Mark it with `replay annotate --run {run.id}`.")
+    return label.step
+
+
+def _recording(store: Store, run: Run) -> tuple[str, int | None]:
+    """The system and the `record` command that a run, or the run that it replays, came from."""
+    while run.parent is not None and run.purpose not in ORIGINALS:
+        run = store.run(run.parent)
+    return run.system, run.experiment
+
+
+def _sample(store: Store, originals: Sequence[Run], chosen: Cases, size: int) -> list[Run]:
+    """Tasks that passed, from each family in turn. Those in which a labelled agent took part come first."""
+    recordings, agents = {_recording(store, run) for run in chosen.runs}, {x.agent for x in chosen.labels.values()}
+    taken = {run.task for run in chosen.runs} - {None}
+    families: dict[str | None, list[Run]] = {}
+    for run in originals:
+        passed = run.passed and run.end and run.end.passed is not False and run not in chosen.runs
+        if passed and run.purpose == "record" and (run.system, run.experiment) in recordings and run.task not in taken:
+            taken |= {run.task} - {None}
+            families.setdefault(run.family, []).append(run)
+    in_turn = [run for row in itertools.zip_longest(*families.values()) for run in row if run]
+    involved = (run for run in in_turn if any(step.agent in agents for step in store.steps(run.id)))
+    first = list(itertools.islice(involved, size))
+    return [*first, *(run for run in in_turn if run not in first)][:size]
+
+
+def _requeue(runner: Runner, found: Rechecked) -> int:
+    """Gives the run that stands in the queue: an earlier one, if a recheck has met this very failure before."""
+    store = runner.store
+    assert found.new_run is not None
+    new = store.run(found.new_run)
+    for other in (store.run(note.run) for note in store.notes(REQUEUE, key=str(found.run)) if note.run):
+        ends = ([run.end, *(step.end for step in store.steps(run.id))] for run in (new, other))
+        if all(same_result(store, a, b) for a, b in itertools.zip_longest(*ends)):
+            return other.id
+    body = store.keep({"from": found.run, "verdict": found.verdict, "experiment": runner.experiment})
+    store.append(Note(kind=REQUEUE, key=str(found.run), run=new.id, body=body, created_at=provenance.now()))
+    return new.id
+
+
+def _reason(result: RecheckResult) -> str:
+    failures, passes = (Counter(each.verdict for each in part) for part in (result.results, result.passing))
+    parts = [f"{failures[verdict]} {words}" for verdict, words in _WORDS.items() if failures[verdict]]  # type: ignore[index]
+    reason = f"Of {count(len(result.results), 'failure')}: {listing(parts)}."
+    if not result.passing:
+        return f"{reason} No task that passed was run again."
+    unsettled = passes["inconclusive"] + passes["skipped"]
+    broke = f"{passes['broken'] or 'none'} broke{f', and {unsettled} could not be settled' * bool(unsettled)}"
+    return f"{reason} Of {count(len(result.passing), 'task')} that passed before, {broke}."
+
+
+def _warnings(reruns: Sequence[Rerun], results: Sequence[Rechecked]) -> list[str]:
+    warnings = [warning for rerun in reruns for warning in [*rerun.ledger.warnings, *confounds.warnings(rerun)]]
+    if not any(rerun.changes for rerun in reruns):
+        warnings.append(
+            "No change shows in these runs: every recorded function has its old source and gets its old input. A "
+            "change to a helper or a constant inside a step does not show, and takes effect from the labelled step on."
+        )
+    if any(r.case.code.description.setup.check_digest != r.case.run.setup.check_digest for r in reruns):
+        warnings.append("The check is not the one that graded the recording. The trials are graded by today's.")
+    if any(each.verdict == "fixed" and each.control == "recorded_reply" for each in results):
+        warnings.append(
+            "The old code was not run. A fix had to beat its recorded reply and its recorded pass rate, which is a "
+            "weaker control than --before FOLDER."
+        )
+    if any(r.reading == "turned" and not r.exact and r.control == "recording" for r in reruns):
+        warnings.append(
+            "The old code was not run, so a hard task that passed by luck may be called broken. --before FOLDER rules "
+            "that out."
+        )
+    return list(dict.fromkeys(warnings))
+
+
+def _next(result: RecheckResult, reruns: Sequence[Rerun], whose: str) -> list[Suggestion]:
+    suggestions = []
+    for each in [each for each in result.passing if each.verdict == "broken"][:1]:
+        suggestions.append(Suggestion("See what the change broke", f"replay diff {each.run} {each.new_run}"))
+    if result.requeued:
+        suggestions.append(Suggestion("Mark where the new failures first go wrong", "replay annotate"))
+    for each in [each for each in result.results if each.verdict == "same_deviation"][:1]:
+        suggestions.append(
+            Suggestion("See a reply that has not changed", f"replay show --run {each.run} --step {each.step}")
+        )
+    unsure = {each.run for each in result.results if each.verdict == "inconclusive"}
+    if lacking := [r.case for r in reruns if r.case.run.id in unsure and r.reading and r.case.old_code is None]:
+        commit = lacking[0].run.setup.commit
+        how = f" (git worktree add ../before {commit:.12})" if commit and not commit.endswith("-dirty") else ""
+        settings = "".join(f" --config {shlex.quote('='.join(each))}" for each in lacking[0].config.items())
+        command = f"replay recheck {runs_flag(case.run.id for case in lacking)}{whose}{settings} --before ../before"
+        suggestions.append(Suggestion(f"Put the old code in a folder{how}, and use it as the control", command))
+    if not suggestions:
+        suggestions.append(Suggestion("Go on to the next cluster", "replay clusters"))
+        suggestions.append(Suggestion("Once you know the failures, have a judge look for them", "replay judge --help"))
+    return suggestions
+
+
+def _most_trials(case: Case, rule: Rule) -> int:
+    return REPEATS_UNSEEN if case.code.description.setup.deterministic else 1 + 2 * rule.max_pairs
+
+
+def _dry_run(cases: Sequence[Case], rule: Rule) -> RecheckResult:
+    failures = sum(case.target is not None for case in cases)
+    models = sum(_most_trials(c, rule) for c in cases for step in c.tree.steps.values() if step.kind == "model")
+    again = f"{count(failures, 'failure')} and {count(len(cases) - failures, 'passing task')}"
+    return RecheckResult(
+        reason=f"This is a dry run: {again} would be run again.",
+        estimate=Forecast(len(cases), sum(_most_trials(case, rule) for case in cases), models),
+        dry_run=True,
+    )

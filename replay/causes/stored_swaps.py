@@ -1,0 +1,113 @@
+"""A swap as the store has it: its trials so far, and the evidence for a verdict that was given earlier."""
+
+import os
+from base64 import b64decode
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from replay.causes.results import BatchResult
+from replay.recordings.reading.diff import RunDiff, diff_of
+from replay.recordings.reading.passages import Outline, one_step, outline_of
+from replay.recordings.reading.show import StepView
+from replay.trials.ledger import Trial
+from replay.trials.verdicts import SwapResult
+from replay_store import processes
+from replay_store.codec.plain import plain
+from replay_store.records import Label, Run
+from replay_store.store import Store
+
+_ARMS = ("pilot", "substitute", "control")
+
+
+class SideBySide(Struct, frozen=True):
+    diff: RunDiff
+    start: int
+    """The position of the first difference among the diff's steps."""
+    end: int
+    alone: dict[int, StepView]
+    """By position, from `start` to `end`: the steps that only one of the runs has."""
+
+
+class SwapEvidence(Struct, frozen=True):
+    result: SwapResult
+    run: Outline
+    target: StepView
+    sides: SideBySide | None
+
+
+class PlannedSwap(Struct, frozen=True):
+    run: int
+    step: int
+    has_value: bool
+    """Otherwise an oracle or a model gives the substitute."""
+    substitute: Any
+
+
+def side_by_side(store: Store, diff: RunDiff, start: int | None = None, changes: int = 40) -> SideBySide:
+    """From `start`, or else from the first difference, until that many steps have differed."""
+    if start is None:
+        start = next((at for at, step in enumerate(diff.steps) if step == diff.first), len(diff.steps))
+    changed = [at for at in range(start, len(diff.steps)) if diff.steps[at].change != "same"]
+    runs = store.run(diff.a.id), store.run(diff.b.id)
+    alone = {
+        at: one_step(store, runs[step.a is None], step.a or step.b or 0)
+        for at in changed[:changes]
+        if (step := diff.steps[at]).change in ("added", "removed")
+    }
+    return SideBySide(diff, start, changed[changes] if len(changed) > changes else len(diff.steps), alone)
+
+
+def swap_evidence(store: Store, result: SwapResult) -> SwapEvidence:
+    """A stored result has no diff. It is made again, with a trial that had the substitute's usual outcome."""
+    run, diff = store.run(result.run), result.diff
+    counted = [trial for trial in result.trials if trial.arm == "substitute" and trial.counted]
+    if diff is None and counted:
+        usual = 2 * result.substitute_passes >= result.pairs
+        typical = next((trial for trial in counted if trial.passed is usual), counted[0])
+        diff = diff_of(store, run, store.run(typical.run))
+    sides = side_by_side(store, diff) if diff else None
+    return SwapEvidence(result, outline_of(store, run), one_step(store, run, result.step), sides)
+
+
+def trials_so_far(store: Store, experiment: int) -> list[Trial]:
+    """None is marked as counted: only the result says which were."""
+    arms: list[tuple[Run, Any]] = [
+        (run, (run.slot or "").rpartition("/")[2]) for run in store.runs(experiment=experiment)
+    ]
+    return [Trial(run=run.id, arm=arm, status=run.status, passed=run.passed) for run, arm in arms if arm in _ARMS]
+
+
+def own_experiment(store: Store, run: int, after: int) -> int | None:
+    """The experiment in which this process has started a replay of `run`, later than the run `after`."""
+    me = processes.identify(os.getpid())
+    replays = store.runs(parent=run, last=50)
+    return next((each.experiment for each in replays if each.id > after and each.process == me), None)
+
+
+def planned_swap(plan: Any) -> PlannedSwap:
+    swap = plan["swaps"][0]
+    value = swap.get("value")
+    return PlannedSwap(plan["run"], swap["step"], bool(value), value and plain(msgspec.json.decode(b64decode(value))))
+
+
+def swaps_of(store: Store, run: int, most: int = 200) -> list[int]:
+    """The experiments that made the run's newest trials, oldest first."""
+    trials = store.runs(parent=run, last=most)
+    return sorted({each.experiment for each in trials if each.experiment and each.purpose == "trial"})
+
+
+def batches_of(store: Store, labels: list[Label]) -> tuple[list[BatchResult], list[int]]:
+    """The batches that swapped any of these labelled steps, newest first, and the runs whose label nothing has
+    tested. A batch that swapped another step of the same run says nothing of its label."""
+    untested = {label.run for label in labels if label.source != "experiment"}
+    steps = {(label.run, label.step) for label in labels}
+    batches = []
+    for experiment in reversed(store.experiments("batch")):
+        if experiment.result is not None:
+            batch = msgspec.convert(store.plain(experiment.result), BatchResult)
+            if tested := {each.run for each in batch.results if each.pooled and (each.run, each.step) in steps}:
+                batches.append(batch)
+                untested -= tested
+    return batches, sorted(untested)

@@ -1,0 +1,131 @@
+"""`swap`: replace one reply in a recorded run, and see whether its outcome changes."""
+
+from collections.abc import Callable
+from typing import Any, Literal, Unpack
+
+from msgspec.structs import replace
+
+from replay.engine.definitions import NOT_GIVEN
+from replay.engine.plans import Clock, Swap
+from replay.inputs.text import File
+from replay.recordings.substitutes import Changes, Source
+from replay.stats.sequential import Rule, Tally
+from replay.trials import cautions
+from replay.trials.procedure import Findings, Procedure
+from replay.trials.subjects import Subject
+from replay.trials.targets import choose_target, label_with_substitute
+from replay.trials.verdicts import Estimate, SwapResult, result_of
+from replay.workers.budget import Limits, cost_of
+from replay.workers.programs import Function, program_of
+from replay.workers.runner import Runner
+from replay_store.database import StorePath
+from replay_store.errors import InputError
+from replay_store.trees import StepTree
+
+
+def swap(
+    run: int,
+    agent: str | None = None,
+    substitute: Any = NOT_GIVEN,
+    *,
+    call: int | None = None,
+    step: int | None = None,
+    with_file: File | None = None,
+    set: Changes = (),
+    edit: Callable[[Any], Any] | None = None,
+    with_run: int | None = None,
+    with_model: str | None = None,
+    oracle: Function | None = None,
+    reach: Literal["pilot", "later"] = "pilot",
+    min_effect: float = 0.5,
+    max_pairs: int = 40,
+    system: Function | None = None,
+    check: Function | None = None,
+    clock: Clock = "recorded",
+    store: StorePath = None,
+    dry_run: bool = False,
+    continue_: bool = False,
+    **limits: Unpack[Limits],
+) -> SwapResult:
+    """Test by experiment whether one reply caused a run's outcome.
+
+    The target is `agent` (with `call`, if it was called more than once) or `step`. The substitute is one
+    of: the value `substitute`; the value in `with_file`; the recorded reply with the changes in `set`, or
+    passed through `edit`; the same step's reply in `with_run`; the reply that `with_model` leads to; or
+    what `oracle` returns for the step's arguments. With none, it is the one in a label of that step.
+
+    Raises NotReproduced if the run does not replay to itself.
+    """
+    rule = rule_for(min_effect, max_pairs)
+    if reach not in ("pilot", "later"):
+        raise InputError(f"--reach is pilot or later, not {reach!r}.")
+    source = Source(
+        value=substitute,
+        file=with_file,
+        changes=set,
+        edit=edit,
+        run=with_run,
+        oracle=oracle,
+        model=with_model,
+    )
+    with Runner(store, "read" if dry_run else "write", limits) as runner:
+        recorded = runner.store.run(run)
+        program_of(recorded, runner.path, system)  # Refuses a run that has no program, before asking for more.
+        tree = StepTree(runner.store.steps(run))
+        target = choose_target(runner.store, run, tree, agent, call, step)
+        given = (
+            substitute is not NOT_GIVEN
+            or set
+            or any(x is not None for x in (with_file, edit, with_run, with_model, oracle))
+        )
+        label = None if given else label_with_substitute(runner.store, target)
+        if label is not None and label.substitute is not None:
+            swaps = [Swap(target.step, runner.store.text(label.substitute))]
+        else:
+            swaps = [source.swap_for(runner.store, tree, target)]
+        runner.progress.doing(f"Verifying run {run}")
+        subject = Subject(runner, recorded, swaps, system=system, check=check, clock=clock)
+        if label is not None and label.source != "person":
+            subject.warnings.append(f"The substitute is from a label by {label.author}, not by a person.")
+        estimate = estimate_of(runner, subject, rule)
+        subject.warnings += runner.limit_firing(map(tree.steps.__getitem__, subject.later()), estimate.most_trials)
+        if dry_run:
+            found = Findings(
+                broken=cautions.out_of_reach(subject)
+                or "This is a dry run: the run reproduces, and no trial was started."
+            )
+            return replace(result_of(subject, found, rule), estimate=estimate, dry_run=True)
+        plan = {"run": run, "swaps": swaps, "reach": reach, "min_effect": min_effect, "clock": clock}
+        experiment = runner.begin("swap", plan | {"code": subject.code.description.digest}, continue_=continue_)
+        result = conduct(runner, subject, rule, later=reach == "later")
+        result = replace(result, estimate=estimate, experiment=experiment)
+        if runner.budget.exhausted is None:
+            runner.finish(replace(result, diff=None))
+        return result
+
+
+def rule_for(min_effect: float, max_pairs: int, suspects: int = 1) -> Rule:
+    if not 0 < min_effect < 1:
+        raise InputError(f"--min-effect is a share between 0 and 1, such as 0.3 for 30 points, not {min_effect}.")
+    if max_pairs < 1:
+        raise InputError(f"--max-pairs must be at least 1, not {max_pairs}.")
+    return Rule(min_effect, max_pairs, suspects)
+
+
+def conduct(runner: Runner, subject: Subject, rule: Rule, *, later: bool = False, label: str = "") -> SwapResult:
+    """Run one swap's trials, within an experiment that has begun."""
+    if obstacle := cautions.out_of_reach(subject):
+        found = Findings(broken=obstacle)
+    else:
+        for warning in cautions.about_run(subject):
+            runner.progress.announce(warning)
+        found = Procedure(runner, subject, rule, later=later, label=label).conduct()
+    return replace(result_of(subject, found, rule), cost=runner.cost(trial.run for trial in found.trials))
+
+
+def estimate_of(runner: Runner, subject: Subject, rule: Rule) -> Estimate:
+    later = [subject.tree.steps[number] for number in subject.later()]
+    per_trial = cost_of(later, runner.budget.prices, all_live=True)
+    if subject.code.description.setup.deterministic or not subject.code.has_check:
+        return Estimate(per_trial, 2, 3)
+    return Estimate(per_trial, 1 + 2 * rule.pairs_needed(Tally()), 2 + 2 * rule.max_pairs)

@@ -1,0 +1,91 @@
+"""Every swap of one step that is in the store, whether `swap`, `batch` or `blame` made it."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from replay.causes.results import BatchResult, BlameResult
+from replay.trials.cautions import holds
+from replay.trials.verdicts import SwapResult
+from replay.values.differences import text_of
+from replay_store.records import Experiment, Run
+from replay_store.store import Store
+
+Outcome = Literal["fixes", "fixes_pooled", "does_not_fix", "inconclusive"]
+"""`fixes_pooled`: the run has no verdict of its own, but is of a batch that swaps of one agent fix."""
+
+
+class Evidence(Struct, frozen=True):
+    experiment: int
+    run: int
+    step: int
+    agent: str
+    outcome: Outcome
+    swap: SwapResult | None = None
+    searched: bool = False
+    """`blame` named it as the cause, having tried the steps before it."""
+
+
+def evidence_of(store: Store, runs: Collection[int]) -> list[Evidence]:
+    """Oldest first. Where one substitute was tried at one step again, the latest verdict stands."""
+    latest: dict[tuple[int, int, str], Evidence] = {}
+    for experiment in store.experiments():
+        for found in _evidence_in(store, experiment):
+            key = (found.run, found.step, text_of(found.swap.substitute) if found.swap else "")
+            if found.run in runs and (key not in latest or found.outcome in ("fixes", "does_not_fix")):
+                latest.pop(key, None)
+                latest[key] = found
+            elif found.outcome == "fixes_pooled" and key in latest and latest[key].outcome == "inconclusive":
+                latest[key] = found
+    return list(latest.values())
+
+
+def with_replays(store: Store, runs: list[Run]) -> set[int]:
+    """Those runs and their replays: a failure that moved is labelled and tested in a replay."""
+    among = {run.id for run in runs}
+    for replay, parent in store.parents():
+        if parent in among:
+            among.add(replay)
+    return among
+
+
+def leaks(store: Store, run: int, recorded: Any, substitute: Any) -> bool:
+    """Whether a substitute holds the task's expected answer where the recorded reply did not."""
+    expected = store.plain(store.run(run).expected)
+    return holds(substitute, expected) and not holds(recorded, expected)
+
+
+def _evidence_in(store: Store, experiment: Experiment) -> Iterator[Evidence]:
+    if experiment.result is None or experiment.kind not in ("swap", "batch", "blame"):
+        return
+    stored = store.plain(experiment.result)
+
+    def of(swap: SwapResult, verdict: str) -> Evidence:
+        outcome: Any = verdict
+        searched = experiment.kind == "blame"
+        return Evidence(experiment.id, swap.run, swap.step, swap.agent or swap.name, outcome, swap, searched)
+
+    if experiment.kind == "swap":
+        swap = msgspec.convert(stored, SwapResult)
+        if swap.verdict in ("fixes", "does_not_fix", "inconclusive") and not store.run(swap.run).passed:
+            yield of(swap, swap.verdict)
+    elif experiment.kind == "batch":
+        batch = msgspec.convert(stored, BatchResult)
+        shared = batch.verdict == "fixes" and len({each.agent for each in batch.results if each.pooled}) == 1
+        for each in batch.results:
+            if each.swap is not None:
+                helped = shared and each.pooled and each.swap.substitute_passes > each.swap.control_passes
+                yield of(each.swap, "fixes_pooled" if helped and each.verdict == "inconclusive" else each.verdict)
+    else:
+        blame = msgspec.convert(stored, BlameResult)
+        for result in blame.results:
+            for tried in result.suspects:
+                if result.verdict == "found" and result.swap and result.swap.step == tried.step:
+                    yield of(result.swap, "fixes")
+                elif tried.verdict == "does_not_fix" or (tried.verdict == "agrees" and blame.method == "oracle"):
+                    if blame.method != "reroll" and all(culprit.step != tried.step for culprit in result.cause):
+                        yield Evidence(experiment.id, result.run, tried.step, tried.agent, "does_not_fix")
+                elif tried.verdict in ("fixes", "inconclusive"):
+                    yield Evidence(experiment.id, result.run, tried.step, tried.agent, "inconclusive")

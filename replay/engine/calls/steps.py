@@ -1,0 +1,223 @@
+"""A step in progress: how it finds its recorded counterpart, and decides what to do about it."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, final
+
+from replay.engine.calls.arguments import Call
+from replay.engine.calls.styles import Style
+from replay.engine.calls.usage import Usage
+from replay.engine.context import Frame
+from replay.engine.definitions import NOT_GIVEN
+from replay.engine.plans import Swap
+from replay.engine.playback import divergence, rules
+from replay.engine.playback.matching import Match
+from replay.engine.playback.salvage import Salvaged
+from replay.engine.state import mutations, surroundings
+from replay.engine.world.footprints import Footprint
+from replay_store.records import Opening, Origin, Step
+
+_ORIGINS: dict[str, Origin] = {"reuse": "reused", "enter": "entered", "live": "live"}
+
+
+@final
+class OpenStep:
+    number = 0
+    """Until it has begun."""
+    match = Match(None, exact=False)
+    recorded: Step | None = None
+    decision = rules.Decision("live", "new")
+    origin: Origin = "live"
+    off = False
+    stood_in = False
+    cut_short = False
+
+    swap: Swap | None = None
+    rerouted_by: "OpenStep | None" = None
+    """The step, this or one around it, whose model calls go to another model."""
+    rerouted = False
+    attempted: Sequence[Match] = ()
+    """Its counterpart in each interrupted attempt at this run."""
+    salvaged: Salvaged | None = None
+
+    # To tell what its body changed.
+    first_call = False
+    watch: surroundings.Watch | None = None
+    arguments_before: mutations.Snapshot | None = None
+    owner_before: mutations.Snapshot | None = None
+
+    outage = False
+    """For integrations: it returned, but what it returned is an outage."""
+    kept_reply = False
+    """For integrations: its reply went somewhere that a substitute does not reach."""
+
+    def __init__(self, style: Style, caller: Frame, call: Call) -> None:
+        session = caller.session
+        assert session is not None
+        self.session = session
+        self.style = style
+        self.parent = parent = caller.step
+        self.lane = caller.lane
+        self.call = call
+        self.definition = definition = call.definition
+        self.frame = Frame(session, self)
+        self.agent: str | None = call.name if definition.kind == "agent" else parent and parent.agent
+        self.usage = Usage()
+        self.used: dict[str, str | None] = {}
+        self.extra: dict[str, Any] = {}
+        """For integrations: stored with the step's end."""
+        self.footprint = Footprint(self)
+
+        session.raise_if_stopped(parent)
+        if definition.off is not NOT_GIVEN:
+            self.off = session.read(self.frame, f"module:{call.name}") == "off"
+        if session.playback is not None or session.salvage is not None:
+            with session.guard:
+                self._look_up()
+
+    def _look_up(self) -> None:
+        session, playback, around = self.session, self.session.playback, self.parent
+        self.rerouted_by = around and around.rerouted_by
+        if playback is not None and (around is None or around.recorded is not None):
+            enclosing = around and around.recorded and around.recorded.step
+            self.match = playback.matcher.find(enclosing, self.call.key, self.lane)
+            self.recorded, self.swap = self.match.step, playback.take_swap(self.match)
+            if self.swap is not None and self.swap.model is not None and not session.plan.strict:
+                self.rerouted_by = self
+        if session.salvage is not None:
+            self.attempted = session.salvage.look_up(self)
+
+    async def begin(self, *, stream: bool = False) -> None:
+        """Take its resources, decide, and commit its start: for an irreversible tool, the intent to fire."""
+        session, playback, is_tool = self.session, self.session.playback, self.definition.kind == "tool"
+        if is_tool:
+            await self.footprint.enter()
+        self.began = time.monotonic()
+        sees = self._sees() if session.plan.same_surroundings and not is_tool else None
+        if playback is not None:
+            rerouted = self.rerouted_by is not None
+            situation = playback.situation(
+                self.call, self.match, self.footprint, off=self.off, rerouted=rerouted, sees=sees
+            )
+            self._decided(rules.decide(self.definition, self.match, session.plan, situation))
+        if self.origin == "live":
+            self._go_live()
+        elif self.reusing and session.plan.swaps and playback and playback.pacer.disturbed:
+            sees = self._sees()
+        self.number = self._write_start(stream, sees)
+        if is_tool:
+            self.footprint.begun(stream=stream)
+        if playback is not None and self.recorded is not None:
+            self._follow(self.recorded)
+
+    def _decided(self, decision: rules.Decision) -> None:
+        self.decision, self.origin = decision, _ORIGINS[decision.action]
+
+    def _go_live(self, detail: str = "") -> None:
+        session, playback, why = self.session, self.session.playback, self.decision.why
+        explanation = ""
+        if playback is not None:
+            if session.plan.strict:
+                raise divergence.stop_at(self, why, detail)
+            playback.pacer.disturb()
+            if why == "unstorable":
+                session.warn(divergence.cause(self, why, detail))
+            if self.definition.effect == "irreversible":
+                explanation = divergence.cause(self, why, detail).rstrip(".")
+        if session.salvage is not None and (salvaged := session.salvage.result_for(self)):
+            self.salvaged, self.stood_in = salvaged, salvaged.end.closing.stood_in
+        elif not self.off:
+            self.stood_in = session.permit(self.definition, self.call.name, self.parent, explanation)
+        if self.rerouted_by and self.definition.kind == "model" and self.definition.view is None:
+            if "model" in self.call.arguments and (model := self.reroute()) is not None:
+                self.call = self.call.with_argument("model", model)
+
+    def reroute(self) -> str | None:
+        """The model that this call must go to in place of its own. Asking is a promise to send it there."""
+        target = self.rerouted_by
+        if target is None or target.swap is None:
+            return None
+        target.rerouted = True
+        return target.swap.model
+
+    def _write_start(self, stream: bool, sees: str | None) -> int:
+        session, definition, call, recorded = self.session, self.definition, self.call, self.recorded
+        if definition not in session.seen and definition.kind != "value" and session.journal.writing:
+            session.seen.add(definition)
+            self.first_call = True
+        opening = Opening(
+            source=recorded and recorded.step,
+            lane=self.lane,
+            role=definition.role,
+            effect=definition.declared_effect if definition.kind == "tool" else None,
+            opaque=definition.opaque,
+            method=call.owner is not None,
+            stream=stream,
+            off=self.off,
+            unstorable=call.input.unstorable,
+            sees=sees,
+            code=definition.code if self.first_call else None,
+        )
+        return session.journal.start(
+            Step(
+                parent=self.parent and self.parent.number,
+                kind=definition.kind,
+                name=call.name,
+                agent=self.agent,
+                digest=call.digest,
+                input=session.journal.put(call.input),
+                began_as=self.origin,
+                opening=opening,
+            )
+        )
+
+    def _sees(self) -> str | None:
+        definition = self.definition
+        if definition.kind not in ("model", "tool") or definition.effect == "irreversible":
+            return None
+        if definition.view and not definition.source:
+            return None
+        return surroundings.seen_by(definition, self.call.owner, self.session.environment)
+
+    def _follow(self, recorded: Step) -> None:
+        playback = self.session.playback
+        assert playback is not None
+        playback.pacer.happened(recorded.event)
+        if self.origin == "reused":
+            for inner in playback.tree.descendants(recorded.step):
+                playback.pacer.happened(inner.event)
+                if inner.end:
+                    playback.pacer.happened(inner.end.event)
+
+    @property
+    def reusing(self) -> Step | None:
+        return self.recorded if self.origin == "reused" else None
+
+    def give_up_reuse(self, why: rules.Why, detail: str = "") -> None:
+        if why == "unstorable" and self.definition.kind == "agent" and not self.definition.opaque:
+            self._decided(rules.Decision("enter"))
+            self.session.warn(f"{self.call.name} runs again in each replay. {detail}")
+        else:
+            self._decided(rules.Decision("live", why))
+            self._go_live(detail)
+
+    async def wait_turn(self) -> None:
+        playback, recorded = self.session.playback, self.recorded
+        if playback is None or recorded is None or recorded.end is None or self.origin == "live":
+            return
+        if recorded.step in playback.pacer.overlapped and (sleeper := self.style.sleeper()):
+            timed = self.origin == "reused"
+            await playback.pacer.wait(recorded, recorded.end.event, self.began, sleeper, timed=timed)
+
+    def passed(self) -> None:
+        """Its end is written."""
+        self.footprint.leave()
+        playback, recorded = self.session.playback, self.recorded
+        if playback is not None and recorded is not None and recorded.end is not None:
+            playback.pacer.happened(recorded.end.event)
+            playback.unmet.discard(recorded.step)
+            if not self.session.plan.strict:
+                if self.swap is not None:
+                    playback.pacer.disturb()
+            elif not playback.ended and not playback.unmet:
+                self.session.stop_at_end()

@@ -1,0 +1,123 @@
+"""Where in which run the current code is."""
+
+import itertools
+import os
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from replay.engine.definitions import Definition, arguments_for
+from replay_store.errors import ReplayError
+
+if TYPE_CHECKING:
+    from replay.engine.calls.steps import OpenStep
+    from replay.engine.session import Session
+
+INSIDE_REPLAY = "REPLAY_INSIDE_REPLAY"
+"""Set while a replay runs, so that processes which the program starts fire nothing either. It names a folder, in
+which such a process leaves word of what it was asked to do."""
+
+
+class Stop(BaseException):
+    """Ends a run. Not an Exception, so that a program which catches those does not carry on."""
+
+    def __init__(self, kind: str, reason: str) -> None:
+        super().__init__(kind, reason)
+        self.kind = kind
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+def _tell_parent(what: str, text: str) -> None:
+    with suppress(OSError, KeyError), open(f"{os.environ[INSIDE_REPLAY]}/.{what}", "w") as note:
+        note.write(text)
+
+
+class Frame:
+    """One thread or task inside one step, or at the top of a run."""
+
+    __slots__ = ("_spawned", "hidden", "lane", "session", "step", "within")
+
+    def __init__(
+        self,
+        session: "Session | None",
+        step: "OpenStep | None" = None,
+        lane: str = "",
+        hidden: bool = False,
+        within: Definition | None = None,
+    ) -> None:
+        self.session = session
+        self.step = step
+        self.lane = lane
+        self.hidden = hidden
+        self.within = within
+        """The innermost function whose call went unrecorded."""
+        self._spawned = itertools.count(1)
+
+    def spawn(self) -> "Frame":
+        """The frame of a new thread or task. Its lane is the same in each replay, however they are scheduled."""
+        return Frame(self.session, self.step, f"{self.lane}.{next(self._spawned)}", self.hidden, self.within)
+
+    def hide(self) -> "Frame":
+        return Frame(self.session, self.step, self.lane, True, self.within)
+
+    def passing(self, definition: Definition) -> "Frame":
+        """The frame inside a call that goes unrecorded."""
+        return Frame(self.session, self.step, self.lane, self.hidden, definition)
+
+    def lets_through(self, definition: Definition) -> bool:
+        """Whether this call goes unrecorded. In a replay, an irreversible one is stopped even so."""
+        if self.session is not None:
+            return self.session.lets_through(self, definition)
+        if definition.effect == "irreversible" and definition.stand_in is None:
+            reason = f"{definition.label} is irreversible, so it was not fired in a process that the run started."
+            _tell_parent("blocked", reason)
+            raise ReplayError(reason)  # Not a Stop, which would kill a pool's process and hang its owner.
+        if definition.kind in ("model", "tool"):
+            _tell_parent("unrecorded", definition.label)
+        return True
+
+    def call_unrecorded(self, definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Make a call that was let through."""
+        stand_in = definition.stand_in
+        if stand_in is None or (self.session is not None and self.session.plan.fire):
+            return definition.function(*args, **kwargs)
+        return stand_in(*arguments_for(stand_in, definition, args), **kwargs)
+
+
+variable: ContextVar[Frame | None] = ContextVar("replay_frame", default=None)
+
+fallback: Frame | None = Frame(None, hidden=True) if INSIDE_REPLAY in os.environ else None
+"""The frame of threads that have none. Set only where the whole process belongs to one run."""
+
+
+def current() -> Frame | None:
+    return variable.get() or fallback
+
+
+class inside:
+    """A block that runs in this frame."""
+
+    __slots__ = ("_frame", "_previous")
+
+    def __init__(self, frame: Frame | None) -> None:
+        self._frame = frame
+
+    def __enter__(self) -> None:
+        self._previous = variable.get()
+        variable.set(self._frame)
+
+    def __exit__(self, *_: object) -> None:
+        variable.set(self._previous)  # Not `reset`: a generator may be closed from another context.
+
+
+def _leave_run() -> None:
+    """A forked child must not write to its parent's connection."""
+    global fallback
+    variable.set(None)
+    fallback = Frame(None, hidden=True) if INSIDE_REPLAY in os.environ else None
+
+
+os.register_at_fork(after_in_child=_leave_run)

@@ -1,0 +1,293 @@
+"""`clusters`: labels grouped by agent and failure mode, and by hand-off."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+
+from replay.labels.annotate import agent_of
+from replay.labels.authors import AuthorAgreement, between_people
+from replay.labels.flags import runs_flag, whose_flags
+from replay.labels.handoffs import receiver_of
+from replay.labels.queues import waiting
+from replay.recordings.failure_modes import fold, mode_key, mode_name, usual_spelling
+from replay.recordings.label_choice import GIVERS, Sources, choose_labels
+from replay.recordings.reading.runs import Selection, select
+from replay.stats.flatness import expected_counts, flatness
+from replay.stats.proportions import wilson
+from replay.wording import Suggestion, count, listing, near_names
+from replay_store.database import StorePath
+from replay_store.errors import InputError
+from replay_store.records import Label
+from replay_store.store import Store
+from replay_store.trees import StepTree
+
+FEWEST_LABELS = 10
+"""Below this, nothing is said of the spread."""
+NO_MODE = "unspecified"
+_EXAMPLES = 3
+
+Spread = Literal["too_few", "one_agent", "concentrated", "flat", "uneven"]
+K = TypeVar("K", bound=Hashable)
+
+
+class Example(Struct, frozen=True):
+    run: int
+    step: int | None
+    note: str | None
+
+
+class Group(Struct, frozen=True, kw_only=True):
+    name: str
+    """What `batch --cluster` takes."""
+    runs: list[int]
+    share: float
+    interval: tuple[float, float]
+    """95% Wilson."""
+
+
+class Cluster(Group, frozen=True, kw_only=True):
+    agent: str
+    mode: str | None
+    examples: list[Example]
+    substitutes: int
+    """How many of its labels say what the reply should have been."""
+
+
+class AgentShare(Group, frozen=True, kw_only=True):
+    expected_share: float
+    """If labels fell in proportion to the steps taken."""
+
+
+class Handoff(Group, frozen=True, kw_only=True):
+    sender: str
+    receiver: str
+
+
+class Clusters(Struct, frozen=True, kw_only=True):
+    question: str = "Where do the failures first go wrong? The answer counts labels, and tests none of them."
+    finding: str
+    flat: bool
+    spread: Spread
+    p_value: float | None
+    """Of a spread this uneven, if labels fell in proportion to the steps taken."""
+    labels: int
+    source: Sources
+    authors: list[str]
+    clusters: list[Cluster]
+    agents: list[AgentShare]
+    handoffs: list[Handoff]
+    fine: list[int]
+    unlabelled: list[int]
+    agreement: list[AuthorAgreement]
+    warnings: list[str]
+    next: list[Suggestion]
+
+
+def clusters(
+    *, runs: Selection | None = None, source: Sources | None = None, author: str | None = None, store: StorePath = None
+) -> Clusters:
+    """Group each run's latest label, largest cluster first.
+
+    The labels come from one `source`: by default people, else experiments, else judges.
+    """
+    with Store(store) as opened:
+        return clusters_of(opened, runs, source, author)
+
+
+def cluster_labels(store: Store, name: str, *, source: Sources | None = None, author: str | None = None) -> list[Label]:
+    """The standing labels of a cluster, one for each of its runs. An agent's or a hand-off's name does too."""
+    chosen = choose_labels(store, source, author)
+    labels = [label for label in chosen.labels if label.kind == "deviation"]
+    if not labels:
+        raise InputError(f"There is no cluster {name!r}: no run has a label yet. Start with `replay annotate`.")
+    agent, _, mode = name.partition("/")
+    groups: list[Group] = [*_by_mode(labels)]
+    wanted = {_name_key(name), _name_key(f"{agent}/{mode_name(mode)}")} if mode else {_name_key(name)}
+    found = [group for group in groups if group.name == name] or [g for g in groups if _name_key(g.name) in wanted]
+    if not found:
+        trees = {label.run: StepTree(store.steps(label.run)) for label in labels}
+        groups += [*_by_agent(labels, _steps_taken(labels, trees)), *_by_handoff(store, labels, trees)]
+        found = [group for group in groups if _name_key(group.name) in wanted]
+    if not found:
+        known = near_names(name, (group.name for group in groups if isinstance(group, Cluster)), "clusters")
+        raise InputError(f"There is no cluster {name!r} among the labels by {GIVERS[chosen.source]}. {known}")
+    return [label for label in labels if label.run in found[0].runs]
+
+
+def clusters_of(
+    store: Store, runs: Selection | None = None, source: Sources | None = None, author: str | None = None
+) -> Clusters:
+    among = None if runs is None else {run.id for run in select(store, runs)}
+    chosen = choose_labels(store, source, author, among)
+    labels = [label for label in chosen.labels if label.kind == "deviation"]
+    trees = {label.run: StepTree(store.steps(label.run)) for label in labels}
+    taken = _steps_taken(labels, trees)
+    by_mode, by_agent = _by_mode(labels), _by_agent(labels, taken)
+    p_value = flatness([fold(label.agent) for label in labels], taken) if len(labels) >= FEWEST_LABELS else None
+    spread, finding = _reading(by_agent, len(labels), p_value, len(expected_counts(taken)))
+    seen = {label.run for label in chosen.labels}
+    unlabelled = [run.id for run in waiting(store) if run.failed and run.id not in seen]
+    unlabelled = [run for run in unlabelled if among is None or run in among]
+    people = between_people(label for label in store.standing_labels() if among is None or label.run in among)
+    return Clusters(
+        finding=finding,
+        flat=spread == "flat",
+        spread=spread,
+        p_value=p_value,
+        labels=len(labels),
+        source=chosen.source,
+        authors=sorted({label.author for label in labels}),
+        clusters=by_mode,
+        agents=by_agent,
+        handoffs=_by_handoff(store, labels, trees),
+        fine=[label.run for label in chosen.labels if label.kind == "fine"],
+        unlabelled=unlabelled,
+        agreement=people,
+        warnings=chosen.warnings + _counted_twice(store, labels),
+        next=_next(store, by_mode, unlabelled, whose_flags(source, author), whole=runs is None),
+    )
+
+
+def _name_key(name: str) -> str:
+    return fold(name.replace(":", "/").replace("->", "-to-"))
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[\s_-]+", "-", text.lower())
+
+
+def _grouped(labels: Iterable[Label], key: Callable[[Label], K]) -> list[tuple[K, list[Label]]]:
+    groups: dict[K, list[Label]] = {}
+    for label in labels:
+        groups.setdefault(key(label), []).append(label)
+    return sorted(groups.items(), key=lambda group: (-len(group[1]), group[0]))
+
+
+def _agent_name(members: list[Label]) -> str:
+    return usual_spelling(label.agent or "unknown" for label in members)
+
+
+def _by_mode(labels: list[Label]) -> list[Cluster]:
+    found = []
+    for _, members in _grouped(labels, lambda label: (fold(label.agent), mode_key(label.mode) or NO_MODE)):
+        agent = _agent_name(members)
+        mode = usual_spelling(mode_name(label.mode or "") for label in members) or None
+        shown = sorted(members, key=lambda label: not label.note)[:_EXAMPLES]
+        found.append(
+            Cluster(
+                name=f"{agent}/{_slug(mode or NO_MODE)}",
+                agent=agent,
+                mode=mode,
+                runs=[label.run for label in members],
+                share=len(members) / len(labels),
+                interval=wilson(len(members), len(labels)),
+                examples=[Example(label.run, label.step, label.note) for label in shown],
+                substitutes=sum(label.substitute is not None for label in members),
+            )
+        )
+    return found
+
+
+def _by_agent(labels: list[Label], taken: list[Counter[str]]) -> list[AgentShare]:
+    expected = expected_counts(taken)
+    return [
+        AgentShare(
+            name=_agent_name(members),
+            runs=[label.run for label in members],
+            share=len(members) / len(labels),
+            interval=wilson(len(members), len(labels)),
+            expected_share=expected[key] / len(labels),
+        )
+        for key, members in _grouped(labels, lambda label: fold(label.agent))
+    ]
+
+
+def _by_handoff(store: Store, labels: list[Label], trees: dict[int, StepTree]) -> list[Handoff]:
+    receivers = {
+        label.run: receiver_of(store, label.run, trees[label.run], label.step)
+        for label in labels
+        if label.step is not None and label.step in trees[label.run].steps
+    }
+    placed = [label for label in labels if label.run in receivers]
+    return [
+        Handoff(
+            name=f"{_agent_name(members)}-to-{receivers[members[0].run]}",
+            sender=_agent_name(members),
+            receiver=receivers[members[0].run],
+            runs=[label.run for label in members],
+            share=len(members) / len(labels),
+            interval=wilson(len(members), len(labels)),
+        )
+        for _, members in _grouped(placed, lambda label: (fold(label.agent), fold(receivers[label.run])))
+    ]
+
+
+def _steps_taken(labels: list[Label], trees: dict[int, StepTree]) -> list[Counter[str]]:
+    """For each labelled run, each agent's steps. Whoever is labelled took at least one."""
+    taken = []
+    for label in labels:
+        steps = [step for step in trees[label.run].steps.values() if step.agent and step.kind != "value"]
+        taken.append(Counter(fold(agent_of(step)) for step in steps) | Counter([fold(label.agent)]))
+    return taken
+
+
+def _reading(agents: list[AgentShare], total: int, p_value: float | None, team: int) -> tuple[Spread, str]:
+    if not agents:
+        return "too_few", "No run has a first deviation marked yet, so there are too few labels to tell anything."
+    top = agents[0]
+    holds = f"{top.name} holds {len(top.runs)} of {count(total, 'first deviation')}"
+    if p_value is None:
+        return "too_few", f"{holds}. Under {FEWEST_LABELS} labels are too few to tell how they are spread."
+    if team == 1:
+        return "one_agent", f"{top.name} is the only agent in these runs, so look at the modes."
+    if 2 * len(top.runs) < total:
+        if p_value >= 0.05:
+            return "flat", (
+                f"The spread is flat: {total} labels cannot be told from ones that fall on agents in proportion to "
+                "their steps. That points at the protocol between the agents, not at one of them."
+            )
+        excess = max(agents, key=lambda agent: agent.share - agent.expected_share)
+        return "uneven", (
+            f"No agent holds half of the {total} first deviations, but the spread is uneven: {excess.name} has "
+            f"{excess.share:.0%} of them, with {excess.expected_share:.0%} of the steps."
+        )
+    if len(agents) > 1 and len(agents[1].runs) == len(top.runs):
+        return "uneven", f"{top.name} and {agents[1].name} each hold half of the {total} first deviations."
+    finding = f"{holds}. That is a design finding: look at its brief and its job, not at the runs one by one."
+    if top.interval[0] <= top.expected_share:
+        finding += f" It also takes {top.expected_share:.0%} of the steps, which may be all that this shows."
+    return "concentrated", finding
+
+
+def _counted_twice(store: Store, labels: list[Label]) -> list[str]:
+    labelled = {label.run for label in labels}
+    later = [run for run in sorted(labelled) if store.run(run).parent in labelled]
+    if not later:
+        return []
+    return [
+        f"Some labelled runs ({listing(later)}) are replays of others, so those failures count both before and "
+        f"after a change. For after alone: {runs_flag(later)}"
+    ]
+
+
+def _next(store: Store, found: list[Cluster], unlabelled: list[int], whose: str, *, whole: bool) -> list[Suggestion]:
+    suggestions = []
+    if found:
+        top, numbers = found[0], ",".join(map(str, found[0].runs))
+        which = (f"--cluster {shlex.quote(top.name)}" if whole else runs_flag(top.runs)) + whose
+        if all(store.run(run).purpose == "import" for run in top.runs):
+            why = "Imported runs cannot be replayed. To test the largest cluster, record its tasks with your system"
+            suggestions.append(Suggestion(why, f"replay record MODULE:FUNCTION --from-runs {numbers}"))
+        elif top.substitutes == len(top.runs):
+            suggestions.append(Suggestion("Test the largest cluster by experiment", f"replay batch {which}"))
+        else:
+            why = "Test the largest cluster by experiment, with your module of correct agents"
+            suggestions.append(Suggestion(why, f"replay batch {which} --oracle oracles"))
+    if unlabelled or not found:
+        left = f"the {count(len(unlabelled), 'failure')} with no label" if unlabelled else "some failures"
+        suggestions.append(Suggestion(f"Mark {left}", "replay annotate"))
+    return suggestions

@@ -1,0 +1,193 @@
+"""`record`: run a system on each task, for real, and keep every step."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Unpack
+
+from msgspec import Struct
+
+from replay.engine.plans import Plan
+from replay.inputs.suites import SuiteTask, Tasks, read_tasks
+from replay.recordings.reading.runs import RunSummary, Selection, summary_of
+from replay.recordings.record.continuation import continuation
+from replay.recordings.record.from_runs import Sources, load_sources
+from replay.recordings.record.second_look import Rerun, compare
+from replay.recordings.verify import verify_runs
+from replay.wording import Suggestion, count, listing
+from replay.workers.budget import Cost, Limits
+from replay.workers.programs import Function, program_for
+from replay.workers.requests import Loaded, Problem, Request
+from replay.workers.run_transfer import FROM_RUN
+from replay.workers.runner import Runner
+from replay_store.codec.encode import encode
+from replay_store.database import StorePath
+from replay_store.errors import InputError
+from replay_store.records import Run
+
+
+class RecordResult(Struct, frozen=True, kw_only=True):
+    runs: list[RunSummary] = []
+    planned: int
+    stopped: str | None = None
+    """Why fewer runs were made than planned."""
+    dry_run: bool = False
+    cost: Cost = Cost()
+    sources: list[Rerun] = []
+    """With `from_runs`: what became of each."""
+    warnings: list[str] = []
+    next: list[Suggestion] = []
+
+
+def record(
+    system: Function,
+    tasks: Tasks | None = None,
+    *,
+    from_runs: Selection | None = None,
+    input_path: str | None = None,
+    repeats: int = 1,
+    check: Function | None = None,
+    config: Mapping[str, object] | None = None,
+    off: Iterable[str] = (),
+    store: StorePath = None,
+    dry_run: bool = False,
+    continue_: bool = False,
+    **limits: Unpack[Limits],
+) -> RecordResult:
+    """Record `repeats` runs of each task, each in its own process. Irreversible tools fire.
+
+    `config` gives settings, and `off` names switches and modules to turn off. With `continue_`, the same
+    suite goes on from where it was interrupted.
+
+    `from_runs` takes the tasks from those runs, such as imported traces; `input_path` picks a part of each
+    one's input, and `tasks` then only supplies the expected answers that they lack.
+    """
+    if tasks is None and from_runs is None:
+        raise InputError("Say what to record: --tasks FILE, or --from-runs RUNS for the inputs of earlier runs.")
+    if input_path is not None and from_runs is None:
+        raise InputError("--input-path picks a part of the input of earlier runs, so it needs --from-runs.")
+    if repeats < 1:
+        raise InputError(f"--repeats must be at least 1, not {repeats}.")
+    suite = [] if tasks is None else read_tasks(tasks)
+    plan = Plan(fire=True, settings={name: str(value) for name, value in (config or {}).items()}, off=frozenset(off))
+    program = program_for(system, check)
+    with Runner(store, "create" if from_runs is None else "write", limits) as runner:
+        if from_runs is None:
+            loaded = Sources(*runner.load(program, suite, fire=not dry_run))
+        else:
+            loaded = load_sources(runner, program, from_runs, input_path, suite, fire=not dry_run)
+        code, problems, sources, warnings = loaded
+        if dry_run:
+            return RecordResult(planned=len(problems) * repeats, dry_run=True, warnings=list(warnings))
+        for warning in warnings:
+            runner.progress.announce(warning)
+        linked = {"from_runs": [run.id for run in sources], "input_path": input_path} if sources else {}
+        runner.begin("record", _plan_of(code, suite, repeats, plan) | linked, continue_=continue_)
+        return record_problems(runner, code, problems, plan, repeats, sources=sources, warnings=warnings)
+
+
+def _plan_of(code: Loaded, suite: list[SuiteTask], repeats: int, plan: Plan) -> dict[str, object]:
+    return {
+        "system": code.program.system,
+        "check": code.program.check,
+        "tasks": encode([each.task for each in suite]).digest,
+        "repeats": repeats,
+        "settings": plan.settings,
+        "off": sorted(plan.off),
+    }
+
+
+def record_problems(
+    runner: Runner,
+    code: Loaded,
+    problems: list[Problem],
+    plan: Plan,
+    repeats: int = 1,
+    *,
+    sources: Sequence[Run] = (),
+    warnings: Sequence[str] = (),
+) -> RecordResult:
+    """Record within an experiment that has begun. `sources` are the runs that the problems came from, if any."""
+    links = [{FROM_RUN: run.id} for run in sources] or [{}] * len(problems)
+    planned = [
+        Request(code, problem, "record", plan, f"{position}/{repeat}", repeat, extra=links[position - 1])
+        for position, problem in enumerate(problems, 1)
+        for repeat in range(1, repeats + 1)
+    ]
+
+    def requests(part: list[Request]) -> Iterator[Request]:
+        for request in part:
+            if runner.budget.exhausted is None:
+                yield continuation(runner, request)
+
+    runner.progress.expect(len(planned))
+    runner.progress.doing("Recording")
+    runs = list(runner.run_all(requests(planned[:1])))
+    unreplayable = _replay_warnings(runner, runs[0])
+    for warning in unreplayable:
+        runner.progress.announce(warning)
+    runs += runner.run_all(requests(planned[1:]))
+
+    reruns = compare(runner.store, sources, runs)
+    result = RecordResult(
+        runs=[summary_of(run) for run in runs],
+        planned=len(planned),
+        stopped=runner.budget.exhausted,
+        cost=runner.cost(),
+        sources=reruns,
+        warnings=[*warnings, *unreplayable, *_suite_warnings(code, plan, runs) + _expectation_warnings(runner, runs)],
+        next=_next(runs),
+    )
+    if all(run.status != "interrupted" for run in runs) and len(runs) == len(planned):
+        runner.finish(result)
+    return result
+
+
+def _replay_warnings(runner: Runner, first: Run) -> list[str]:
+    if first.status not in ("finished", "error"):
+        return []
+    try:
+        [verified] = verify_runs(runner, [first])
+    except InputError as error:
+        return [f"Run {first.id} cannot be replayed. {error}"]
+    if (divergence := verified.divergence) is None:
+        return verified.warnings
+    return [
+        f"Run {first.id} cannot be replayed. {divergence.what} {divergence.cause} See `replay verify --run {first.id}`."
+    ]
+
+
+def _suite_warnings(code: Loaded, plan: Plan, runs: list[Run]) -> list[str]:
+    ends = [run.end for run in runs if run.end]
+    warnings = list(dict.fromkeys(warning for end in ends for warning in end.details.warnings))
+    if ungraded := [end for end in ends if end.details.check_error]:
+        warnings.append(
+            f"The check failed on {count(len(ungraded), 'run')}, which are left ungraded. "
+            f"On run {ungraded[0].run}: {ungraded[0].details.check_error}"
+        )
+    if not code.has_check:
+        warnings.append("The system has no check, so no run is graded. Add @replay.system(check=...), or --check.")
+    read = {key.partition(":")[2] for end in ends for key in end.details.used}
+    if unread := sorted((plan.settings.keys() | plan.off) - read):
+        warnings.append(f"No run read {listing(unread)}, so giving it changed nothing. Check the spelling.")
+    return warnings
+
+
+def _expectation_warnings(runner: Runner, runs: list[Run]) -> list[str]:
+    """Signs that the tasks, and not the agents, are why runs fail."""
+    failed = [run for run in runs if run.passed is False and run.status == "finished"]
+    if len(failed) == len(runs) > 1 and all(run.expected == "null" for run in runs):
+        return ['Every run failed, and no task has an "expected". If your check reads it, name that column so.']
+    for run in failed[:100]:
+        expected, output = runner.store.plain(run.expected), runner.store.plain(run.end and run.end.output)
+        if expected != output and str(expected) == str(output):
+            return [f"Run {run.id} failed with the output {output!r} for {expected!r}: one is text, and one is not."]
+    return []
+
+
+def _next(runs: list[Run]) -> list[Suggestion]:
+    suggestions = []
+    if any(run.status == "interrupted" for run in runs):
+        suggestions.append(Suggestion("Run the same command with --continue to finish what was interrupted."))
+    if failed := [run for run in runs if run.failed]:
+        suggestions.append(Suggestion("List the failures", "replay runs --failed"))
+        suggestions.append(Suggestion("Read the first", f"replay show --run {failed[0].id}"))
+    return suggestions or [Suggestion("Read a run", f"replay show --run {runs[0].id}")]

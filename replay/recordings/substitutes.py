@@ -1,0 +1,147 @@
+"""Where a substitute comes from. It is converted to the step's type later, in a worker."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from replay.engine.definitions import NOT_GIVEN
+from replay.engine.plans import Swap
+from replay.inputs.text import File, name_of, parse_json, read_text
+from replay.recordings.reading.diff import counterpart
+from replay.wording import listing, near_names
+from replay.workers import programs
+from replay.workers.programs import Function
+from replay_store.codec.encode import encode
+from replay_store.codec.plain import plain_value
+from replay_store.errors import InputError
+from replay_store.records import Run, Step
+from replay_store.store import Store
+from replay_store.trees import StepTree
+
+Changes = Mapping[str, Any] | Iterable[str]
+"""New values by path, or `PATH=VALUE` strings."""
+
+_SUFFIXES = (".json", ".txt", ".md")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    value: Any = NOT_GIVEN
+    file: File | None = None
+    changes: Changes = ()
+    """Made to the value, the file's, or else the recorded reply."""
+    edit: Callable[[Any], Any] | None = None
+    """Takes the recorded reply as plain JSON, and gives the substitute."""
+    run: int | None = None
+    oracle: Function | None = None
+    model: str | None = None
+
+    def check(self) -> None:
+        others = [self.file, self.edit, self.run, self.oracle, self.model]
+        given = sum(each is not None for each in others) + (self.value is not NOT_GIVEN)
+        if given == 0 and not self.changes:
+            raise InputError(
+                "Give a substitute: --with FILE, --set PATH=VALUE, --edit, --with-run N, --with-model NAME or "
+                "--oracle MODULE."
+            )
+        if given > 1 or (self.changes and any(each is not None for each in others[1:])):
+            raise InputError("Give one substitute. Only --set can be added to another, to --with.")
+
+    def swap_for(self, store: Store, tree: StepTree, target: Step) -> Swap:
+        self.check()
+        if self.model is not None:
+            return Swap(target.step, model=self.model)
+        if self.oracle is not None:
+            name = programs.name_of(self.oracle, absolute=True)
+            return Swap(target.step, oracle=name if ":" in name else f"{name}:{target.name}")
+        if self.run is not None:
+            return Swap(target.step, _from_run(store, tree, target, self.run))
+        value = recorded = store.plain(target.end and target.end.output)
+        if self.file is not None:
+            value = read_substitute(self.file, recorded)
+        elif self.edit is not None:
+            value = self.edit(recorded)
+        elif self.value is not NOT_GIVEN:
+            value = self.value
+        if self.changes:
+            value = _changed(plain_value(value), self.changes)
+        encoded = encode(value)
+        if encoded.unstorable:
+            raise InputError(f"The substitute cannot be stored: {encoded.unstorable}. Give plain data or a data class.")
+        return Swap(target.step, encoded.text)
+
+
+def read_substitute(file: File, recorded: Any = None) -> Any:
+    name, text = name_of(file), read_text(file)
+    if name.lower().endswith((".txt", ".md")):
+        # Editors end a file with a newline, which is no part of the reply.
+        return text if isinstance(recorded, str) and recorded.endswith("\n") else text.removesuffix("\n")
+    if not text.strip():
+        raise InputError(f"{name} is empty. It should hold the reply as JSON.")
+    return parse_json(text, name, advice="Fix it, or use a .txt file for plain text.")
+
+
+def file_for_task(folder: Path, run: Run) -> Path:
+    """The file in a folder that is named by the run's task, in any letter case."""
+    if run.task is None:
+        raise InputError(f"The task of run {run.id} has no id, so no file in {folder} can be named by it.")
+    files = sorted(file for file in folder.iterdir() if file.suffix.lower() in _SUFFIXES and file.is_file())
+    name = str(run.task)
+    found = [f for f in files if f.stem == name] or [f for f in files if f.stem.casefold() == name.casefold()]
+    if not found:
+        raise InputError(f"{folder} has no substitute for task {name}. Add {name}.json, {name}.txt or {name}.md.")
+    if len(found) > 1:
+        raise InputError(f"{folder} has {listing(file.name for file in found)} for task {name}. Keep one.")
+    return found[0]
+
+
+def _from_run(store: Store, tree: StepTree, target: Step, run: int) -> bytes:
+    other = counterpart(tree, target.step, StepTree(store.steps(store.run(run).id)))
+    if other is None:
+        raise InputError(f"Run {run} has no call of {target.name} where step {target.step} is. Choose another run.")
+    if other.end is None or other.end.output is None or other.end.error or other.end.closing.unstorable:
+        raise InputError(f"{target.name} has no usable reply in run {run} (step {other.step}). Choose another run.")
+    return store.text(other.end.output)
+
+
+def _changed(value: Any, changes: Changes) -> Any:
+    root = [value]
+    for change in (
+        changes.items() if isinstance(changes, Mapping) else [changes] if isinstance(changes, str) else changes
+    ):
+        if isinstance(change, str) and "=" not in change:
+            raise InputError(f"--set takes PATH=VALUE, such as parts.0.year=2024, not {change!r}.")
+        path, new = change.split("=", 1) if isinstance(change, str) else change
+        holder, key = root, 0
+        for part in re.findall(r"[^.\[\]]+", path.strip().removeprefix("$")):
+            holder, key = holder[key], _key(holder[key], part, path)
+        holder[key] = _parsed(new, holder[key]) if isinstance(change, str) else new
+    return root[0]
+
+
+def _key(holder: Any, part: str, path: str) -> Any:
+    if isinstance(holder, dict):
+        if part in holder:
+            return part
+        problem = f"there is no field {part!r}. {near_names(part, holder, 'fields')} To add one, use --with."
+    elif isinstance(holder, list):
+        if re.fullmatch(r"-?\d{1,9}", part) and -len(holder) <= int(part) < len(holder):
+            return int(part)
+        problem = f"{part!r} is no position in a list of {len(holder)}. Positions start at 0."
+    else:
+        problem = (
+            f"there is no {part!r} inside {json.dumps(holder)[:40]}. To replace the whole reply, use --set .=VALUE"
+        )
+    raise InputError(f"--set {path}: {problem}")
+
+
+def _parsed(text: str, old: Any) -> Any:
+    """JSON if it reads as JSON, else text. In place of text, 2024 stays text."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    return text if isinstance(old, str) and not isinstance(value, str | None) else value

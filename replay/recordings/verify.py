@@ -1,0 +1,129 @@
+"""`verify`: replay a run with nothing live, and see whether it gives the recorded output."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Unpack
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from replay.engine.plans import Clock, Plan, Swap
+from replay.engine.playback.divergence import Divergence
+from replay.recordings.reading.runs import Selection, select
+from replay.workers.budget import Limits
+from replay.workers.jobs import Job, Program, Report
+from replay.workers.pool import Outcome
+from replay.workers.programs import Function, program_of
+from replay.workers.runner import Runner
+from replay_store.database import StorePath
+from replay_store.errors import InputError, ReplayError
+from replay_store.records import Run
+
+
+class Verified(Struct, frozen=True):
+    run: int
+    reproduced: bool
+    divergence: Divergence | None
+    reused: int
+    warnings: list[str]
+
+
+class VerifyResult(Struct, frozen=True):
+    reproduced: bool
+    """Whether every run did."""
+    divergence: Divergence | None
+    """That of the first run which did not."""
+    warnings: list[str]
+    runs: list[Verified]
+
+
+class NotReproduced(ReplayError):
+    """A run does not replay to itself, so no experiment on it would mean anything."""
+
+    def __init__(self, run: int, divergence: Divergence) -> None:
+        super().__init__(
+            f"Run {run} does not reproduce, so an experiment on it would mean nothing. "
+            f"{divergence.what} {divergence.cause}"
+        )
+        self.run = run
+        self.divergence = divergence
+
+
+def verify(
+    run: Selection = "all",
+    *,
+    system: Function | None = None,
+    clock: Clock = "recorded",
+    store: StorePath = None,
+    **limits: Unpack[Limits],
+) -> VerifyResult:
+    """Replay one run, several or all. Nothing runs live and nothing is stored.
+
+    `system` names the code, if it has moved since the recording.
+    """
+    with Runner(store, "read", limits) as runner:
+        chosen = select(runner.store, run)
+        if run == "all":
+            ours = [each for each in chosen if system is not None or "foreign" not in each.setup.extra]
+            chosen = [each for each in ours if is_complete(each) and each.purpose != "import"]
+        if not chosen:
+            raise InputError("There are no runs to verify. `replay runs` lists what the store holds.")
+        runner.progress.expect(len(chosen))
+        runner.progress.doing("Verifying")
+        results = []
+        for verified in verify_runs(runner, chosen, system=system, clock=clock):
+            results.append(verified)
+            runner.progress.advance()
+    first = next((each.divergence for each in results if each.divergence), None)
+    warnings = list(dict.fromkeys(warning for each in results for warning in each.warnings))
+    return VerifyResult(first is None, first, warnings, results)
+
+
+def is_complete(run: Run) -> bool:
+    return run.status in ("finished", "error", "timeout")
+
+
+def plan_of(run: Run, clock: Clock = "recorded") -> Plan:
+    """A replay of `run` under its own settings and switches."""
+    return Plan(parent=run.id, settings=run.setup.settings, off=frozenset(run.setup.off), clock=clock)
+
+
+def verify_runs(
+    runner: Runner, runs: Sequence[Run], *, system: Function | None = None, clock: Clock = "recorded"
+) -> Iterator[Verified]:
+    jobs = (
+        _job(runner, run, program_of(run, runner.path, system), clock, (), grade=False)
+        for run in runs
+        if is_complete(run)
+    )
+    outcomes = runner.attempt(jobs)
+    for run in runs:
+        report = _report(run, next(outcomes) if is_complete(run) else None)
+        yield Verified(run.id, report.divergence is None, report.divergence, len(report.reused), list(report.warnings))
+
+
+def rehearse(runner: Runner, run: Run, program: Program, clock: Clock, swaps: Iterable[Swap] = ()) -> Report:
+    """Verify and grade a run, and try each substitute against its target's type. Raises NotReproduced."""
+    jobs = [_job(runner, run, program, clock, tuple(swaps), grade=True)] if is_complete(run) else []
+    report = _report(run, next(iter(list(runner.attempt(jobs))), None))
+    if report.divergence is not None:
+        raise NotReproduced(run.id, report.divergence)
+    return report
+
+
+def _job(
+    runner: Runner, run: Run, program: Program, clock: Clock, swaps: tuple[Swap, ...], *, grade: bool
+) -> tuple[Job, float | None]:
+    plan = replace(plan_of(run, clock), strict=True, swaps=swaps)
+    return Job(program, str(runner.path), plan=plan, grade=grade), run.setup.timeout and max(2 * run.setup.timeout, 10)
+
+
+def _report(run: Run, outcome: Outcome | None) -> Report:
+    if outcome is None:
+        advice = "Wait for it to end." if run.status == "running" else f"Finish it with `replay resume --run {run.id}`."
+        return Report(
+            divergence=Divergence(what=f"Run {run.id} is {run.status}, so it has no output to compare.", cause=advice)
+        )
+    cause = "Agent code runs again in a replay. If it is slow, raise --timeout; if it crashes, see what it printed."
+    return outcome.checked() or Report(
+        divergence=Divergence(what=f"The replay did not end: {outcome.death}.", cause=cause)
+    )

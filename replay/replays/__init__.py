@@ -1,1 +1,0 @@
-"""Running a recorded run again with nothing swapped."""

@@ -1,1 +1,0 @@
-"""One file for each command, with its parts beside it."""

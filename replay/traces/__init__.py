@@ -1,0 +1,1 @@
+"""Other tools' traces coming in, and our own files going out."""

@@ -1,0 +1,200 @@
+"""OpenTelemetry spans: OTLP JSON, Tempo, Jaeger, Zipkin, Phoenix, and the flat dumps of the SDKs' exporters."""
+
+import base64
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from replay.traces.formats import own_spans
+from replay.traces.imports import conventions
+from replay.traces.imports.fields import Object, as_object, dig, first, identifier, moment, objects, parsed, text
+from replay.traces.imports.spans import Document, Piece, Place, Span, Trace, reading
+from replay_store.errors import Malformed
+
+_ENVELOPES = (
+    *("resourceSpans", "resource_spans", "batches", "scopeSpans", "scope_spans"),
+    *("instrumentationLibrarySpans", "instrumentation_library_spans", "spans", "traces", "data", "trace", "result"),
+)
+_OTHER_SIGNALS = {"resourceLogs", "resourceMetrics"}
+_LOGGED = "a log record"
+_SPAN_IDS = ("spanId", "span_id", "spanID", "context.span_id")
+_TRACE_IDS = ("traceId", "trace_id", "traceID", "context.trace_id")
+_PARENT_IDS = ("parentSpanId", "parent_span_id", "parentSpanID", "parent_id", "parentId")
+_BASE64_ID = re.compile(r"[\w+/-]{11}=|[\w+/-]{22}==")
+
+
+def recognises(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and recognises(value[0])
+    if not isinstance(value, dict):
+        return False
+    inner = (value[name] for name in _ENVELOPES if name in value)
+    return _is_span(value) or bool(value.keys() & {*_ENVELOPES[:3], *_OTHER_SIGNALS}) or any(map(recognises, inner))
+
+
+def _is_span(value: Object) -> bool:
+    zipkin = "localEndpoint" in value or value.keys() >= {"traceId", "id", "duration", "timestamp"}
+    return zipkin or _own(value, _SPAN_IDS) is not None
+
+
+def _own(span: Object, names: tuple[str, ...]) -> Any:
+    found = first(span, *names)
+    return first(first(span, "context", "spanContext", "_spanContext"), *names) if found is None else found
+
+
+def split(documents: Iterable[Document]) -> Iterator[Piece]:
+    for place, value, _ in documents:
+        with reading(place):
+            if isinstance(value, dict) and value.keys() & _OTHER_SIGNALS:  # A collector writes them to one file.
+                for record in _log_records(value):
+                    yield Piece(_hex(_own(record, _TRACE_IDS), 32, "the trace id"), place, {_LOGGED: record})
+                continue
+            for position, span in enumerate(_spans_in(value), 1):
+                within = place if span is value else place.then(f"span {position}")
+                with reading(within):
+                    yield Piece(_hex(_own(span, _TRACE_IDS), 32, "the trace id"), within, span)
+
+
+def _log_records(document: Object) -> Iterator[Object]:
+    """Those that hold a span's messages. OpenTelemetry's own instrumentations put them nowhere else."""
+    for resource in objects(document, "resourceLogs"):
+        for record in (each for scope in objects(resource, "scopeLogs") for each in objects(scope, "logRecords")):
+            if _own(record, _TRACE_IDS) and _own(record, _SPAN_IDS) and _logged(record).name.startswith("gen_ai."):
+                yield record
+
+
+def _logged(record: Object) -> conventions.Event:
+    attributes, body = _attributes(record.get("attributes")), parsed(_any_value(record.get("body")))
+    name = text(record.get("eventName") or attributes.get("event.name")) or ""
+    return conventions.Event(name, attributes | (body if isinstance(body, dict) else {}))
+
+
+def _spans_in(value: Any) -> Iterator[Object]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _spans_in(item)
+        return
+    holder = as_object(value, "each span")
+    if isinstance(rows := holder.get("context.trace_id"), dict):  # A dataframe saved by columns, as pandas does.
+        yield from ({name: dig(column, row) for name, column in holder.items()} for row in rows)
+    elif _is_span(holder):
+        yield holder
+    elif inside := [holder[name] for name in _ENVELOPES if name in holder]:
+        yield from _spans_in(inside)
+    elif holder.keys() - {"resource", "scope", "instrumentationLibrary", "schemaUrl", "schema_url"}:
+        raise Malformed("expected a span, but this has no span id")
+
+
+def _hex(value: Any, digits: int, what: str) -> str:
+    """An id in lower-case hex, if it is one in any spelling."""
+    written = identifier(value, what)
+    if type(value) is int:
+        return f"{value:0{digits}x}"
+    if _BASE64_ID.fullmatch(written) and written.isascii():
+        return base64.b64decode(written, b"-_" if "-" in written or "_" in written else None).hex()
+    found = re.fullmatch(r"(?:0x)?([0-9a-f]{8,})", written.lower())
+    return found[1] if found else written
+
+
+def assemble(pieces: list[Piece]) -> Trace:
+    logged = defaultdict[str, list[conventions.Event]](list)
+    records = [piece for piece in pieces if _LOGGED in piece.body]
+    for _, place, body, _ in records:
+        with reading(place):
+            logged[_span_id(body[_LOGGED])].append(_logged(body[_LOGGED]))
+    read = []
+    for _, place, raw, _ in (piece for piece in pieces if _LOGGED not in piece.body):
+        with reading(place):
+            read.append(_read(raw, place, logged.get(_span_id(raw), [])))
+    stray = sum(len(logged[name]) for name in logged.keys() - {span.id for span, _ in read})
+    return own_spans.trace_of(pieces[0].trace, read) or Trace(
+        id=pieces[0].trace,
+        spans=[span for span, _ in read],
+        left_out={"logged messages whose span is not among these files": stray},
+    )
+
+
+def _span_id(raw: Object) -> str:
+    return _hex(raw.get("id") if (found := _own(raw, _SPAN_IDS)) is None else found, 16, "the span id")
+
+
+def _read(raw: Object, place: Place, logged: list[conventions.Event]) -> tuple[Span, Object]:
+    columns = {key[11:]: value for key, value in raw.items() if key.startswith("attributes.") and value is not None}
+    attributes = conventions.dotted(columns | _attributes(first(raw, "attributes", "tags", "span_attributes")))
+    if kind := first(raw, "span_kind", "spanKind"):  # Phoenix moves it out of the attributes.
+        if isinstance(kind, str) and kind.upper() in ("LLM", "TOOL", "AGENT", "CHAIN", "RETRIEVER", "EMBEDDING"):
+            attributes.setdefault("openinference.span.kind", kind)
+    events = list(logged)
+    for event in objects(raw, "events", "span_events", "logs"):
+        fields = _attributes(first(event, "attributes", "fields"))
+        events.append(conventions.Event(text(first(event, "name", "event_name") or fields.get("event")) or "", fields))
+    start, end = _times(raw)
+    span = Span(
+        id=_span_id(raw),
+        place=place,
+        parent=_parent(raw),
+        name=text(first(raw, "name", "operationName")) or "span",
+        start=start,
+        end=end,
+        error=_error(raw, attributes, events),
+    )
+    return span if own_spans.is_ours(attributes) else conventions.interpret(span, attributes, events), attributes
+
+
+def _parent(raw: Object) -> str | None:
+    references = sorted(objects(raw, "references"), key=lambda each: each.get("refType") != "CHILD_OF")
+    holder = first(raw, "parent", "parentSpanContext") or dig(references, 0)
+    found = first(raw, *_PARENT_IDS) or (first(holder, *_SPAN_IDS) if isinstance(holder, dict) else holder)
+    return None if found is None or isinstance(found, float) else _hex(found, 16, "the parent's id")
+
+
+def _times(raw: Object) -> tuple[float | None, float | None]:
+    if (start := first(raw, "startTimeUnixNano", "start_time_unix_nano")) is not None:
+        return moment(start, 1e9), moment(first(raw, "endTimeUnixNano", "end_time_unix_nano"), 1e9) or None
+    if (end := first(raw, "end_time", "endTime")) is not None or not isinstance(
+        raw.get("duration"), int | float | list
+    ):
+        return moment(first(raw, "start_time", "startTime")), moment(end)
+    began = moment(first(raw, "startTime", "timestamp", "start_time"), 1e6 if "operationName" in raw else None)
+    return began, None if began is None else began + (moment(raw["duration"], 1e6) or 0)
+
+
+def _attributes(written: Any) -> Object:
+    written = parsed(written)
+    if not isinstance(written, list):
+        return as_object(written, "the attributes")
+    pairs = (as_object(pair, "each attribute") for pair in written)
+    return {str(pair.get("key")): _any_value(pair.get("value")) for pair in pairs}
+
+
+def _any_value(value: Any) -> Any:
+    """OTLP wraps each value in an object that names its type. Jaeger does not."""
+    if not isinstance(value, dict):
+        return value
+    kind, inner = next(((kind, inner) for kind, inner in value.items() if inner is not None), ("", None))
+    if kind.startswith("array"):
+        return [_any_value(item) for item in objects(as_object(inner, "an array"), "values")]
+    if kind.startswith("kvlist"):
+        return _attributes(dig(inner, "values"))
+    return int(str(inner)) if kind.startswith("int") and re.fullmatch(r"-?[0-9]{1,20}", str(inner)) else inner
+
+
+def _error(raw: Object, attributes: Object, events: list[conventions.Event]) -> str | None:
+    status = raw.get("status")
+    code = first(status, "code", "status_code") if isinstance(status, dict) else status
+    code = str(code or first(raw, "status_code", "statusCode") or attributes.get("otel.status_code")).upper()
+    marked = attributes.get("error") in (True, "true") or attributes.get("gen_ai.tool.status") == "error"
+    told = attributes.get("error") if "localEndpoint" in raw else None  # Zipkin's tag holds the message.
+    if not (told or code == "2" or code.endswith("ERROR") or marked or attributes.get("error.type")):
+        return None
+    raised = next((fields for name, fields in reversed(events) if name == "exception"), {})
+    return text(
+        first(status, "message", "description")
+        or first(raw, "status_message", "statusMessage")
+        or attributes.get("otel.status_description")
+        or ": ".join(str(raised[key]) for key in ("exception.type", "exception.message") if raised.get(key))
+        or attributes.get("error.type")
+        or told
+        or "Error, with no message"
+    )

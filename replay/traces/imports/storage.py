@@ -1,0 +1,151 @@
+"""Stores an outline as a run, unless the store has it already."""
+
+import os
+import time
+from typing import Any
+
+from replay.inputs.secret_marks import disowned
+from replay.traces.imports.outlines import Outline, Placed
+from replay.traces.imports.spans import TOO_DEEP, BadFile, Mark, Place
+from replay_store.codec.encode import Encoded, encode, encode_arguments, from_tree
+from replay_store.records import Label, Note, Opening, Run, RunDetails, RunEnd, Setup, Step, StepEnd
+from replay_store.store import Store
+
+NOTE = "import"
+"""The kind of note that leads from a trace's id, or another name for it, to its run."""
+
+
+def runs_named(store: Store, name: str) -> list[int]:
+    return [note.run for note in store.notes(NOTE, key=name) if note.run is not None]
+
+
+def run_holding(store: Store, outline: Outline) -> int | None:
+    """The run that has all of this trace. One that was exported before it had ended does not."""
+    for run in reversed(runs_named(store, outline.trace.id)):
+        is_part = store.run(run).setup.extra.get("trace") != outline.trace.id
+        if is_part or outline.trace.abridged:
+            return run
+        stored = {
+            name: step
+            for step in store.steps(run)
+            for name in [step.opening.extra.get("id"), *step.opening.extra.get("also", ())]
+        }
+        if all(_is_stored(placed, stored.get(placed.span.id), outline) for placed in outline.steps):
+            return run
+    return None
+
+
+def _is_stored(placed: Placed, step: Step | None, outline: Outline) -> bool:
+    if step is None or (placed.span.ending and not step.end):
+        return False
+    return not outline.timed or abs(step.started_at - placed.start) < 60
+
+
+def write_run(store: Store, outline: Outline, format: str, place: Place) -> int:
+    trace = outline.trace
+    source = {"format": format, "file": os.path.basename(place.file), "trace": trace.id}
+    run = store.append(
+        Run(
+            system=trace.system or format,
+            task=trace.id if trace.task is None else trace.task,
+            input=store.put(_input(trace.input, place, exact=trace.exact)),
+            expected=store.put(_whole(encode(trace.expected), place)),
+            family=trace.family,
+            repeat=trace.repeat,
+            purpose="import",
+            started_at=outline.start,
+            setup=Setup(extra=trace.extra | source | ({} if outline.timed else {"untimed": True})),
+        )
+    )
+    for placed in outline.steps:
+        _write_step(store, run, placed, exact=trace.exact)
+    store.append(
+        RunEnd(
+            run=run,
+            status=trace.status or "finished",
+            passed=trace.passed,
+            output=store.put(_whole(encode(trace.output), place)),
+            error=trace.error,
+            ended_at=outline.end,
+            details=RunDetails(metrics=trace.metrics),
+        )
+    )
+    for name in (trace.id, *trace.aliases):
+        store.append(Note(kind=NOTE, key=name, run=run, body="null", created_at=time.time()))
+    return run
+
+
+def _write_step(store: Store, run: int, placed: Placed, *, exact: bool) -> None:
+    span = placed.span
+    arguments: Any = span.input if isinstance(span.input, dict) else {} if span.input is None else {"input": span.input}
+    given = _input(arguments, span.place, exact=exact)
+    store.append(
+        Step(
+            run=run,
+            step=placed.step,
+            event=placed.start_event,
+            parent=placed.parent,
+            kind=span.kind or "value",
+            name=span.name,
+            agent=placed.agent,
+            digest=given.digest,
+            input=store.put(given),
+            started_at=placed.start,
+            opening=Opening(role=span.role, extra=span.extra | {"id": span.id}),
+        )
+    )
+    if span.ending or span.error or span.output is not None or span.has_tokens:
+        ending = "raised" if span.error else span.ending or "abandoned"
+        silent = span.output is None and ending != "returned"
+        store.append(
+            StepEnd(
+                run=run,
+                step=placed.step,
+                event=placed.end_event,
+                ending=ending,
+                output=None if silent else store.put(_whole(encode(span.output), span.place)),
+                error=span.error,
+                model=span.model,
+                input_tokens=span.input_tokens,
+                output_tokens=span.output_tokens,
+                ended_at=placed.end,
+            )
+        )
+
+
+def _input(value: Any, place: Place, *, exact: bool) -> Encoded:
+    """Fields named like credentials are hidden, as they are in a recording. What was a step before has had that."""
+    if exact:
+        return _whole(encode(value), place)
+    named = _whole(encode_arguments({"value": value}), place)
+    return from_tree(named.tree["value"], complete=True)
+
+
+def _whole(value: Encoded, place: Place) -> Encoded:
+    if value.unstorable:
+        raise BadFile(place, TOO_DEEP if "nested" in value.unstorable else f"a value is too large: {value.unstorable}")
+    return disowned(value)
+
+
+def write_mark(store: Store, run: int, mark: Mark) -> bool | None:
+    """Whether the label is new. None if the run has no such message."""
+    step = next((step for step in store.steps(run) if step.opening.extra.get("entry") == mark.entry), None)
+    if step is None:
+        return None
+    # The agent that people blamed stands, even where another spoke at the step that they named.
+    agent = step.agent if (mark.agent or "").casefold() in ("", (step.agent or "").casefold()) else mark.agent
+    if any((old.author, old.step, old.mode) == (mark.author, step.step, mark.mode) for old in store.labels(run)):
+        return False
+    store.append(
+        Label(
+            run=run,
+            step=step.step,
+            agent=agent,
+            mode=mark.mode,
+            note=mark.note,
+            author=mark.author,
+            created_at=time.time(),
+            details=mark.details,
+        )
+    )
+    return True

@@ -1,0 +1,148 @@
+"""What a command may spend, and what it did spend."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import TypedDict
+
+from msgspec import Struct
+
+from replay.engine.playback.salvage import SALVAGED
+from replay.inputs.prices import PriceList, Prices
+from replay.wording import count
+from replay.workers.progress import Progress
+from replay_store.errors import InputError
+from replay_store.records import Step
+
+
+class Limits(TypedDict, total=False):
+    """The keywords of every function that starts runs."""
+
+    jobs: int
+    """How many runs go at once."""
+    timeout: float | None
+    """Seconds for each run."""
+    max_calls: int | None
+    """Live model calls, over all runs."""
+    max_cost: float | None
+    prices: PriceList
+    allow: Iterable[str]
+    """Irreversible tools that a replay may really fire. `NAME=N` allows at most N times, over all runs."""
+    keep: bool
+    """Leave private copies to look at: those of each recorded or resumed run, or of an experiment's first."""
+    scheduler: str | None
+    """The address of a Dask scheduler, whose workers make the runs. `jobs` then defaults to their threads."""
+    progress: Callable[[Progress], None] | None
+    """Called a few times a second. An exception from it cancels the command."""
+
+
+class Cost(Struct, frozen=True):
+    runs: int = 0
+    live_steps: int = 0
+    reused_steps: int = 0
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    money: float | None = None
+    """In the currency of the price list. None unless every model call has a price."""
+    seconds: float = 0.0
+
+
+def cost_of(
+    steps: Iterable[Step], prices: Prices, *, runs: int = 1, seconds: float = 0.0, all_live: bool = False
+) -> Cost:
+    """With `all_live`, what these steps would cost if none were reused."""
+    live = reused = calls = sent = received = 0
+    money: float | None = 0.0 if prices else None
+    for step in steps:
+        paid = not all_live and step.end is not None and SALVAGED in step.end.closing.extra
+        reused += paid or (step.origin == "reused" and not all_live)
+        if paid or not (all_live or step.origin == "live" or step.began_as == "live"):
+            continue
+        live += 1
+        if step.kind == "model":
+            calls += 1
+            if (end := step.end) is not None and end.ending != "raised":
+                sent, received = sent + (end.input_tokens or 0), received + (end.output_tokens or 0)
+                price = prices.cost(end.model, end.input_tokens, end.output_tokens)
+                money = None if money is None or price is None else money + price
+    return Cost(runs, live, reused, calls, sent, received, money, round(seconds, 3))
+
+
+def _allowance(given: str) -> tuple[str, int | None]:
+    name, _, times = given.rpartition("=")
+    return (name, int(times)) if name and times.isdecimal() else (given, None)
+
+
+class Budget:
+    """Calls are counted as they start, so `max_calls` is exact. Their cost is known only as they end, so
+    `max_cost` can be passed by the calls then in flight."""
+
+    def __init__(self, limits: Limits) -> None:
+        if unknown := limits.keys() - Limits.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        self.max_calls, self.max_cost = limits.get("max_calls"), limits.get("max_cost")
+        self.prices = Prices(limits.get("prices"))
+        self.exhausted: str | None = None
+        """Why a call was refused, once one has been."""
+        allow = limits.get("allow", ())
+        self.allowed = dict(map(_allowance, [allow] if isinstance(allow, str) else allow))
+        """How often each tool may fire, if that is limited."""
+        self._fired: Counter[str] = Counter()
+        self._calls = 0
+        self._money = 0.0
+        self._unpriced: str | None = None
+        for flag, value in (("--max-calls", self.max_calls), ("--max-cost", self.max_cost)):
+            if value is not None and not value >= 0:
+                raise InputError(f"{flag} must be 0 or more, not {value}.")
+        if self.max_cost is not None and not self.prices:
+            raise InputError(
+                "--max-cost needs a price list with at least one row. Give --prices FILE, or set "
+                "REPLAY_PRICES: a CSV file with the "
+                "columns model, input and output, in price per million tokens."
+            )
+
+    @property
+    def limited(self) -> bool:
+        return self.max_calls is not None or self.max_cost is not None or bool(self.allowed)
+
+    def allowances(self, runs: int | None) -> list[str]:
+        """What may really fire, in words."""
+        each = "each run" if runs is None else f"each of {count(runs, 'run')}"
+        return [
+            f"--allow lets {name} really fire "
+            + (
+                f"as often as {each} calls it. --allow {name}=N sets a limit."
+                if times is None
+                else f"up to {count(times, 'time')}."
+            )
+            for name, times in self.allowed.items()
+        ]
+
+    def refusal(self, tool: str | None = None) -> str | None:
+        """Ask for one live model call, or to fire an allowed tool once."""
+        if tool is not None:
+            if self._fired[tool] == self.allowed[tool]:
+                return (
+                    f"{tool} has fired {count(self._fired[tool], 'time')}, which is all that --allow gave it. "
+                    f"Use --allow {tool}=N for more."
+                )
+            self._fired[tool] += 1
+            return None
+        if self.max_calls is not None and self._calls >= self.max_calls:
+            self.exhausted = f"The budget ran out: --max-calls is {self.max_calls}."
+        elif self.max_cost is not None and self._money >= self.max_cost:
+            self.exhausted = f"The budget ran out: --max-cost is {self.max_cost:g}."
+        elif self.max_cost is not None and self._unpriced is not None:
+            self.exhausted = f"The budget cannot be kept: {self._unpriced}."
+        else:
+            self._calls += 1
+        return self.exhausted
+
+    def spend(self, model: str | None, input_tokens: int | None, output_tokens: int | None) -> None:
+        cost = self.prices.cost(model, input_tokens, output_tokens)
+        if cost is not None:
+            self._money += cost
+        elif input_tokens is None:
+            self._unpriced = "a model call reported no tokens. Report them with replay.usage(...)"
+        else:
+            self._unpriced = f"the price list has no model {model!r}. Add it"

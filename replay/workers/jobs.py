@@ -1,0 +1,122 @@
+"""What a command and a worker say to each other."""
+
+import json
+from multiprocessing.connection import Connection
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from replay.engine.plans import Plan
+from replay.engine.playback.divergence import Divergence
+from replay_store.records import Effect, Setup
+
+
+class Program(Struct, frozen=True):
+    """How to import a system."""
+
+    system: str
+    directory: str
+    check: str | None = None
+    """In place of the system's own."""
+    search_path: tuple[str, ...] = ()
+
+
+class Job(Struct, frozen=True, tag=True):
+    """With a `run`, carry it out. Else, with a strict plan, verify its parent. Else, only import."""
+
+    program: Program
+    store: str
+    run: int | None = None
+    plan: Plan = Plan()
+    inputs: tuple[tuple[str, bytes, bool], ...] = ()
+    """To try against the system's parameters: where each is from, its value, and whether it is CSV text."""
+    ask: str | None = None
+    """MODULE:FUNCTION of ours, called with the imported system and `question`. It gives the report's `answer`."""
+    question: bytes = b""
+    folder: str = ""
+    """For its private copies. The pool chooses it."""
+    shared_folder: str = ""
+    keep: bool = False
+    grade: bool = True
+    metered: bool = False
+    survey: bool = False
+    """Report which third-party modules were imported."""
+
+
+class Description(Struct, frozen=True):
+    """Today's code."""
+
+    setup: Setup
+    digest: str
+    """Of the system, its check, every recorded function, and the job's oracles."""
+    modules: tuple[str, ...] = ()
+    """Agents and tools with `off=`."""
+    effects: dict[str, Effect] = {}
+    """Each tool's, as declared."""
+    irreversible: tuple[str, ...] = ()
+    """Tools that a replay can neither run nor stand in for."""
+
+
+class Report(Struct, frozen=True, tag=True):
+    refusal: tuple[str, str] | None = None
+    """The job could not be done: "input" or "store", and why."""
+    description: Description | None = None
+    inputs: tuple[bytes, ...] = ()
+    """The job's inputs, converted."""
+    answer: bytes | None = None
+    oracles: dict[str, str] = {}
+    """For each oracle that was loaded, its function's name as `Opening.code` would give it."""
+    imported: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    # Of a verify.
+    divergence: Divergence | None = None
+    reused: frozenset[int] = frozenset()
+    rehearsed: dict[int, bytes | None] = {}
+    passed: bool | None = None
+    check_error: str | None = None
+
+
+class Imported(Struct, frozen=True, tag=True):
+    """The user's modules are loaded: the time limit starts now."""
+
+
+class MayCall(Struct, frozen=True, tag=True):
+    """Asks for one live model call, or to fire a tool. The answer is a Permission."""
+
+    tool: str | None = None
+
+
+class Permission(Struct, frozen=True, tag=True):
+    refusal: str | None
+
+
+class Spent(Struct, frozen=True, tag=True):
+    model: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+class Preload(Struct, frozen=True, tag=True):
+    modules: tuple[str, ...]
+
+
+class Exited(Struct, frozen=True, tag=True):
+    code: int
+
+
+Message = Job | Report | Imported | MayCall | Permission | Spent | Preload | Exited
+
+
+def send(connection: "Connection[Any, Any]", message: Message) -> None:
+    # The standard library's JSON takes lone surrogates, which a user's values may hold.
+    connection.send_bytes(json.dumps(msgspec.to_builtins(message)).encode())
+
+
+def receive(connection: "Connection[Any, Any]") -> Any:
+    """The next message, or None once the other end has gone."""
+    try:
+        return msgspec.convert(json.loads(connection.recv_bytes()), Message, str_keys=True)
+    except (EOFError, OSError):
+        return None

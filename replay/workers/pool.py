@@ -1,0 +1,203 @@
+"""A command's side of its worker processes."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from msgspec.structs import replace
+
+import replay_store
+from replay.engine.context import INSIDE_REPLAY
+from replay.engine.provenance import OUR_FOLDER
+from replay.workers.budget import Budget
+from replay.workers.jobs import Exited, Imported, Job, MayCall, Permission, Preload, Report, Spent, receive, send
+from replay.workers.scratch import Scratch
+from replay_store.errors import InputError, ReplayError, StoreError
+
+IMPORT_TIMEOUT = 60.0
+"""Under a shorter time limit, importing still gets this long."""
+
+_SERVE = "import sys; sys.path += sys.argv[3:]; from replay.workers.fork_server import serve; serve()"
+
+
+class Outcome(NamedTuple):
+    ticket: int
+    report: Report | None
+    """None if the worker did not live to give one."""
+    timed_out: bool = False
+    exit_code: int | None = None
+
+    def checked(self) -> Report | None:
+        """Its report. Raises what the worker refused its job with."""
+        if self.report is not None and self.report.refusal is not None:
+            kind, message = self.report.refusal
+            raise InputError(message) if kind == "input" else StoreError(message)
+        return self.report
+
+    @property
+    def death(self) -> str:
+        """Why there is no report."""
+        code = self.exit_code
+        if self.timed_out:
+            return "it ran out of time"
+        if code is not None and code < 0:
+            return f"its process was killed by signal {-code} ({signal.strsignal(-code)})"
+        return "its process ended without a word" if code is None else f"its process exited with status {code}"
+
+
+class Pool(Protocol):
+    def submit(self, ticket: int, job: Job, timeout: float | None) -> None: ...
+
+    def collect(self) -> list[Outcome]:
+        """Jobs that have ended. Waits a moment for one, so the list may be empty."""
+
+    def close(self) -> None:
+        """End any job that is still running."""
+
+
+@dataclass
+class _Worker:
+    ticket: int
+    line: "Connection[Any, Any]"
+    monitor: "Connection[Any, Any]"
+    timeout: float | None
+    deadline: float | None
+    report: Report | None = None
+    timed_out: bool = False
+
+
+class ProcessPool:
+    def __init__(self, budget: Budget, environment: dict[str, str] | None = None) -> None:
+        """`environment` is given to the workers on top of this process's."""
+        self._budget = budget
+        self._environment = environment or {}
+        self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._workers: list[_Worker] = []
+        self._scratch: Scratch | None = None
+        self._surveys_left = 2 if sys.platform == "linux" else 0
+        """The first job may only import the program; the second sees what running it imports."""
+        self._to_preload: tuple[str, ...] = ()
+
+    def submit(self, ticket: int, job: Job, timeout: float | None) -> None:
+        try:
+            self._scratch = self._scratch or Scratch()
+            shared = self._scratch.path
+            if self._to_preload:
+                self._preload(shared)
+            line, monitor = self._open(2, shared)
+            folder = tempfile.mkdtemp(prefix=f"replay-run-{job.run}-", dir=None if job.keep else shared)
+            send(
+                line,
+                replace(job, survey=self._surveys_left > 0, folder=os.path.realpath(folder), shared_folder=str(shared)),
+            )
+        except OSError as error:
+            raise ReplayError(f"Could not start a process for a run: {error}.") from None
+        self._surveys_left -= 1
+        deadline = timeout and time.monotonic() + max(timeout, IMPORT_TIMEOUT)
+        self._workers.append(_Worker(ticket, line, monitor, timeout, deadline))
+
+    def _open(self, count: int, shared: Path) -> "list[Connection[Any, Any]]":
+        pairs = [socket.socketpair() for _ in range(count)]
+        self._server = self._server or _start_server(shared, self._environment)
+        socket.send_fds(self._server[1], [b"."], [theirs.fileno() for _, theirs in pairs])
+        for _, theirs in pairs:
+            theirs.close()
+        return [Connection(ours.detach()) for ours, _ in pairs]
+
+    def _preload(self, shared: Path) -> None:
+        modules, self._to_preload = self._to_preload, ()
+        with self._open(1, shared)[0] as line:
+            send(line, Preload(modules))
+            if receive(line) != Exited(0):
+                self._stop_server()
+                self._surveys_left = 0
+
+    def collect(self) -> list[Outcome]:
+        now = time.monotonic()
+        pause = min([0.25, *(worker.deadline - now for worker in self._workers if worker.deadline)])
+        lines = [line for worker in self._workers for line in (worker.line, worker.monitor) if not line.closed]
+        ready = wait(lines, max(pause, 0))
+        outcomes = []
+        for worker in list(self._workers):
+            self._listen(worker)
+            if worker.monitor in ready:
+                outcomes.append(self._retire(worker))
+            elif worker.deadline and time.monotonic() > worker.deadline:
+                worker.timed_out, worker.deadline = True, None
+                _ask_to_kill(worker)
+        return outcomes
+
+    def _listen(self, worker: _Worker) -> None:
+        while not worker.line.closed and worker.line.poll():
+            match receive(worker.line):
+                case None:
+                    worker.line.close()
+                case Imported():
+                    worker.deadline = worker.timeout and time.monotonic() + worker.timeout
+                case MayCall(tool):
+                    with suppress(OSError):
+                        send(worker.line, Permission(self._budget.refusal(tool)))
+                case Spent(model, input_tokens, output_tokens):
+                    self._budget.spend(model, input_tokens, output_tokens)
+                case Report() as report:
+                    worker.report, worker.deadline = report, time.monotonic() + IMPORT_TIMEOUT
+                    self._to_preload += report.imported
+
+    def _retire(self, worker: _Worker) -> Outcome:
+        exited = receive(worker.monitor)
+        self._listen(worker)
+        worker.line.close()
+        worker.monitor.close()
+        self._workers.remove(worker)
+        return Outcome(worker.ticket, worker.report, worker.timed_out, exited and exited.code)
+
+    def _stop_server(self) -> None:
+        if self._server is not None:
+            process, control = self._server
+            self._server = None
+            process.kill()  # First: once its line closes, it removes the shared folder.
+            process.wait()
+            control.close()
+
+    def close(self) -> None:
+        for worker in self._workers:
+            _ask_to_kill(worker)
+        for worker in list(self._workers):
+            if worker.monitor.poll(10):
+                self._retire(worker)
+        self._stop_server()
+        if self._scratch is not None:
+            self._scratch.close()
+            self._scratch = None
+
+
+def _ask_to_kill(worker: _Worker) -> None:
+    with suppress(OSError):
+        send(worker.monitor, Exited(0))
+
+
+def _start_server(shared: Path, given: dict[str, str]) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    # One hash seed for all runs, so that a set of strings has the same order in a replay.
+    environment = {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"} | dict(os.environ) | given
+    environment.pop(INSIDE_REPLAY, None)
+    homes = [str(Path(folder).parent) for folder in (OUR_FOLDER, *replay_store.__path__)]
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _SERVE, str(theirs.fileno()), str(shared), *homes],
+            stdin=subprocess.DEVNULL,
+            stdout=2,  # What the program prints must not mix with a command's result.
+            env=environment,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+    return process, ours

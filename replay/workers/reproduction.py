@@ -1,0 +1,79 @@
+"""Whether a verify gave what was recorded, and what else its user should know."""
+
+import re
+
+from replay.engine.playback.divergence import Divergence, likely_cause, readable
+from replay.engine.session import Session
+from replay.values.differences import first_difference
+from replay.wording import count, listing
+from replay.workers.jobs import Description
+from replay_store.codec import secrets
+from replay_store.codec.encode import Encoded, digest_of
+from replay_store.records import RunEnd
+
+_ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
+
+
+def divergence(session: Session, end: RunEnd, output: Encoded | None) -> Divergence | None:
+    playback = session.playback
+    assert playback is not None
+    if session.divergence is not None or end.details.stop == "end":
+        return session.divergence
+    if end.details.stop is not None:
+        return Divergence(what="The replay was stopped.", cause=end.error or "")
+    recorded = playback.run.end
+    if recorded is None or not playback.ended:
+        what = f"The recorded run was cut short, but its replay ended as `{end.status}` before getting as far."
+        return Divergence(what=what, replayed=end.error, cause=likely_cause(playback, None))
+
+    before = recorded.error if recorded.status == "error" else playback.store.plain(recorded.output)
+    after = secrets.current().hide(end.error or "") if end.status != "finished" or output is None else readable(output)
+    if recorded.status != end.status:
+        what = f"The run ended as `{recorded.status}`, and its replay as `{end.status}`."
+    elif end.status == "error":
+        if _ADDRESS.sub("", ascii(before)) == _ADDRESS.sub("", ascii(after.encode(errors="backslashreplace").decode())):
+            return None
+        what = "The replay raised another error."
+    elif output is not None and output.digest == digest_of(playback.store.tree(recorded.output)):
+        return None
+    else:
+        what = "No call differs, but the output does."
+    difference = first_difference(before, after)
+    return Divergence(
+        what=what,
+        recorded=before,
+        replayed=after,
+        path=difference and difference.path,
+        cause=likely_cause(playback, difference, ignorable=False),
+    )
+
+
+def warnings(session: Session, today: Description | None) -> tuple[str, ...]:
+    playback = session.playback
+    assert playback is not None
+    found, run = list(session.warnings), playback.run
+    changed = playback.changed_functions()
+    if today is not None and today.setup.system_digest != run.setup.system_digest:
+        changed.append("the system")
+    if changed:
+        found.append(
+            f"The source of {listing(changed)} has changed since run {run.id} was recorded. A reused step "
+            "gives its old result, and a live one uses the new code."
+        )
+    steps = playback.tree.steps
+    if playback.unmet and playback.ended and session.stopped is None:
+        first = steps[min(playback.unmet)]
+        found.append(
+            f"The replay never made {count(len(playback.unmet), 'recorded call')}, from {first.name} (step "
+            f"{first.step}) on."
+        )
+    leaves = [s for s in steps.values() if s.kind == "agent" and not playback.tree.children.get(s.step)]
+    for name, problem in {s.name: s.opening.unstorable or (s.end and s.end.closing.unstorable) for s in leaves}.items():
+        if problem and session.divergence is None:
+            found.append(
+                f"{name} runs again in each replay, since part of its call is not stored ({problem}). To reuse "
+                "it, leave that argument out with ignore=, or use plain data."
+            )
+    if run.end and b'"$":"unstorable"' in playback.store.text(run.end.output or ""):
+        found.append("Part of the run's output could not be stored, so that part was not compared.")
+    return tuple(found)

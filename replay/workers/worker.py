@@ -1,0 +1,268 @@
+"""Carries out one job, in a process that exists for it alone."""
+
+import asyncio
+import hashlib
+import inspect
+import os
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+import msgspec
+from msgspec.structs import replace
+
+from replay.capture import hooks
+from replay.engine import context, grading, provenance
+from replay.engine.calls.styles import SYNC, collect, drive
+from replay.engine.clock import ProgramClock
+from replay.engine.context import INSIDE_REPLAY, Stop
+from replay.engine.definitions import NOT_GIVEN, code_name, defined, source_digest
+from replay.engine.journal import Journal
+from replay.engine.playback.playback import Playback
+from replay.engine.session import Meter, Session, how_to_classify
+from replay.engine.state import files
+from replay.engine.systems import System
+from replay.engine.world.resource import PRIVATE_PATHS
+from replay.inputs.tasks import Task
+from replay.workers import programs, reproduction, task_inputs
+from replay.workers.jobs import Description, Job, Program, Report
+from replay_store.codec.decode import decode
+from replay_store.codec.encode import Encoded, encode_result
+from replay_store.errors import DecodeError, InputError, StoreError
+from replay_store.records import Run, RunEnd
+from replay_store.store import Store
+
+BACKGROUND_GRACE = 5.0
+"""Seconds that threads get to finish after the system has returned."""
+
+
+class Link(Meter, Protocol):
+    """A worker's way back to its command."""
+
+    def imported(self) -> None: ...
+
+    def end_soon(self, report: Callable[[], Report]) -> None:
+        """The run was stopped. If the program does not unwind by itself, end it with this report."""
+
+
+def perform(job: Job, link: Link) -> Report:
+    try:
+        programs.enter(job.program)
+        with ExitStack() as stack:
+            stack.enter_context(hooks.installed())
+            needs_store = job.run is not None or job.plan.parent is not None
+            store = stack.enter_context(Store(job.store, "write" if job.run else "read")) if needs_store else None
+            if store is None or (job.run is None and not job.plan.strict):
+                return _describe(job, link, store)
+            return _Attempt(job, link, store, stack).run()
+    except InputError as error:
+        return Report(refusal=("input", str(error)))
+    except StoreError as error:
+        return Report(refusal=("store", str(error)))
+
+
+def _folders(job: Job) -> tuple[Path, Path]:
+    return Path(job.folder), Path(job.shared_folder)
+
+
+def _take_over(session: Session) -> None:
+    """Give the whole process to the run, for good: a thread or an exit handler that outlives it must still
+    fire nothing, and reach no real resource."""
+    context.fallback = session.root.hide()
+    os.environ[PRIVATE_PATHS] = "{}"
+    if not session.plan.fire:
+        os.environ[INSIDE_REPLAY] = str(session.world.folder)
+
+
+def _load(program: Program, session: Session) -> System:
+    session.importing = True
+    try:
+        system = System.of(programs.load(program.system, "system"))
+        if program.check is not None:
+            system = System(system.function, programs.load(program.check, "check"), system.deterministic)
+        for swap in session.plan.swaps:
+            if swap.oracle is not None:
+                session.oracles[swap.oracle] = programs.load(swap.oracle, "oracle")
+    except Stop as stop:
+        if stop.kind == "store":
+            raise StoreError(stop.reason) from None
+        raise InputError(f"Cannot load {program.system}. While it was being imported: {stop}") from None
+    finally:
+        session.importing = False
+    return system
+
+
+def _description(job: Job, system: System, session: Session) -> Description:
+    setup = provenance.setup_of(system, Path(job.program.directory), Path(job.store), None)
+    definitions = [each for each in list(defined) if each.kind != "value"]
+    sources = [setup.system_digest, setup.check_digest, sorted({each.code for each in definitions})]
+    sources += map(source_digest, session.oracles.values())
+    return Description(
+        setup=replace(setup, check=job.program.check),
+        digest=hashlib.sha256(repr(sources).encode()).hexdigest()[:16],
+        modules=tuple(sorted({d.label for d in definitions if d.off is not NOT_GIVEN and not callable(d.name)})),
+        effects={each.label: each.declared_effect for each in definitions if each.kind == "tool"},
+        irreversible=tuple(
+            sorted({each.label for each in definitions if each.effect == "irreversible" and not each.stand_in})
+        ),
+    )
+
+
+def _describe(job: Job, link: Link, store: Store | None) -> Report:
+    session = Session(Journal(store), job.plan, folders=_folders(job))
+    _take_over(session)
+    system = _load(job.program, session)
+    try:
+        if job.inputs or job.ask:
+            session.world.start()  # So that a resource which cannot be read is refused before any run.
+        if job.ask is not None:
+            link.imported()
+            return Report(answer=programs.load(job.ask, "question")(system, job.question))
+    except Stop as stop:
+        raise InputError(stop.reason) from None
+    finally:
+        session.world.close()
+    inputs = [task_inputs.fit(system, where, msgspec.json.decode(text), csv) for where, text, csv in job.inputs]
+    oracles = {name: code_name(oracle) for name, oracle in session.oracles.items()}
+    return Report(description=_description(job, system, session), inputs=tuple(inputs), oracles=oracles)
+
+
+class _Attempt:
+    def __init__(self, job: Job, link: Link, store: Store, stack: ExitStack) -> None:
+        self.job, self.link, self.store, self.stack = job, link, store, stack
+        self.parent = None if job.plan.parent is None else store.run(job.plan.parent)
+        playback = None if self.parent is None else Playback(store, self.parent, job.plan)
+        journal = Journal(store, job.run, self._store_failed)
+        self.session = Session(journal, job.plan, playback, link if job.metered else None, _folders(job))
+        self.session.on_stop = lambda: link.end_soon(self._report_stop)
+        self.description: Description | None = None
+
+    def _store_failed(self, error: StoreError) -> None:
+        stop = self.session.stop("store", str(error))
+        if not self.session.closed:
+            raise stop
+
+    def run(self) -> Report:
+        session, job = self.session, self.job
+        began = self._set_clock()
+        _take_over(session)
+        system = _load(job.program, session)
+        if job.plan.strict:
+            self.description = _description(job, system, session)
+        row = self.store.run(job.run) if job.run is not None else self.parent
+        assert row is not None
+        session.system = system.function
+        try:
+            session.world.start()
+        except Stop:
+            return self._report_stop()
+        task, call = self._task(row), self._call(system, self._task(row))
+        self.link.imported()
+
+        if session.clock is not None and began is not None:
+            session.clock.set(began)
+        session.began = time.time()
+        if job.plan.strict and session.playback and not session.playback.ended and not session.playback.unmet:
+            session.stop_at_end()
+            return self._report_stop()
+        files.watch()
+        context.fallback = session.root
+        with context.inside(session.root):
+            reply = drive(SYNC.run(call))
+        output = encode_result(reply.value)
+        self._let_background_finish()
+        if (blocked := Path(job.folder, ".blocked")).exists():
+            session.stop("blocked", f"{blocked.read_text()} {how_to_classify()}")
+        if (elsewhere := Path(job.folder, ".unrecorded")).exists():
+            session.warn(
+                f"{elsewhere.read_text()} was called in another process, where nothing is recorded, so it runs live "
+                "in every replay and no budget counts it. Use threads, or record the call that starts the process."
+            )
+        context.fallback = session.root.hide()
+        check = system.check if job.grade else None
+        try:
+            end = drive(grading.conclude(session, SYNC, check, task, reply, output))
+        except Stop as stop:
+            end = grading.stopped(stop)
+        return self._report(end, output)
+
+    def _set_clock(self) -> float | None:
+        """Modules are imported at the recorded time too. Gives the time at which the system was called."""
+        run = self.parent
+        if run is None or self.job.plan.clock == "now":
+            return None
+        began = run.end and run.end.details.began
+        while run.parent is not None and run.purpose != "import":
+            run = self.store.run(run.parent)
+        own_clock = began is not None and not 0 <= began - run.started_at < 600  # The program had moved it.
+        self.session.clock = ProgramClock(began if began and own_clock else run.started_at)
+        self.stack.callback(self.session.clock.stop)
+        return began or next((step.started_at for step in self.store.steps(run.id)), run.started_at)
+
+    def _task(self, run: Run) -> Task:
+        try:
+            return Task(
+                decode(self.store.tree(run.input)),
+                run.task,
+                decode(self.store.tree(run.expected)),
+                run.family,
+            )
+        except DecodeError as error:
+            raise InputError(
+                f"The input of run {run.id} cannot be rebuilt: {error}. Give the system plain data or data classes."
+            ) from None
+
+    def _call(self, system: System, task: Task) -> Callable[[], Any]:
+        bound = task_inputs.bind(system, task.input, f"Task {task.id}")
+
+        def call() -> Any:
+            result = system.function(*bound.args, **bound.kwargs)
+            if inspect.isasyncgen(result):
+                return asyncio.run(collect(result))
+            if inspect.iscoroutine(result):
+                return asyncio.run(result)
+            return list(result) if inspect.isgenerator(result) else result
+
+        return call
+
+    def _let_background_finish(self) -> None:
+        session, deadline = self.session, time.monotonic() + BACKGROUND_GRACE
+        session.returned = True
+        while session.stopped is None and not all(done() for done in list(session.background)):
+            if time.monotonic() > deadline:
+                session.warn(
+                    f"A thread was still working {BACKGROUND_GRACE:g} s after the system returned, and was ended."
+                )
+                break
+            time.sleep(0.005)
+        session.close_streams()
+
+    def _report_stop(self) -> Report:
+        assert self.session.stopped is not None
+        return self._report(grading.stopped(self.session.stopped), None)
+
+    def _report(self, end: RunEnd, output: Encoded | None) -> Report:
+        session = self.session
+        if self.job.keep and not session.closed and session.world.all():
+            with suppress(Stop):
+                session.world.keep()
+            session.warn(f"The private copies of run {self.job.run} are kept in {self.job.folder}")
+            end = replace(end, details=replace(end.details, kept=self.job.folder))
+        session.end(end)
+        stop = session.stopped
+        if stop is not None and stop.kind in ("input", "store"):
+            return Report(refusal=(stop.kind, stop.reason))
+        if not self.job.plan.strict:
+            return Report()
+        assert session.playback is not None
+        return Report(
+            description=self.description,
+            divergence=reproduction.divergence(session, end, output),
+            warnings=reproduction.warnings(session, self.description),
+            reused=frozenset(session.playback.reused),
+            rehearsed=session.rehearsed,
+            passed=end.passed,
+            check_error=end.details.check_error,
+        )
