@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from replay.engine.definitions import Definition, arguments_for
 from replay_store.errors import ReplayError
+from replay_store.records import StopKind
 
 if TYPE_CHECKING:
     from replay.engine.calls.steps import OpenStep
@@ -21,9 +22,9 @@ which such a process leaves word of what it was asked to do."""
 class Stop(BaseException):
     """Ends a run. Not an Exception, so that a program which catches those does not carry on."""
 
-    def __init__(self, kind: str, reason: str) -> None:
+    def __init__(self, kind: StopKind, reason: str) -> None:
         super().__init__(kind, reason)
-        self.kind = kind
+        self.kind: StopKind = kind
         self.reason = reason
 
     def __str__(self) -> str:

@@ -14,7 +14,7 @@ from replay.engine.provenance import OUR_FOLDER, now
 from replay.engine.session import Session
 from replay.inputs.tasks import Check, Task
 from replay_store.codec.encode import Encoded, encode_result
-from replay_store.codec.exceptions import error_type, summary
+from replay_store.codec.exceptions import summary
 from replay_store.records import RunDetails, RunEnd
 
 
@@ -57,12 +57,13 @@ async def conclude(
     if session.stopped is not None:
         return stopped(session.stopped)
     if isinstance(reply.error, KeyboardInterrupt) or is_cancellation(reply.error):
-        return interrupted("The call was cancelled.")
+        return stopped(Stop("cancelled", "The call was cancelled."))
     ended_at = now()
     if reply.error is not None:
         error = summary(reply.error)
-        recorded = session.playback and session.playback.run.end and session.playback.run.end.error
-        is_outage = session.is_new_outage(reply.error) and error_type(error) != error_type(recorded)
+        recorded = session.playback and session.playback.run.end
+        as_recorded = recorded and recorded.error_type == type(reply.error).__name__
+        is_outage = session.is_new_outage(reply.error) and not as_recorded
         details = RunDetails(traceback=users_traceback(reply.error), outage=error if is_outage else None)
         return RunEnd(
             run=0,

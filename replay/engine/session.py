@@ -21,7 +21,7 @@ from replay.engine.playback.playback import Playback
 from replay.engine.playback.salvage import Salvage
 from replay.engine.state.files import Files
 from replay.engine.world.world import World
-from replay_store.records import RunEnd
+from replay_store.records import RunEnd, StopKind
 
 if TYPE_CHECKING:
     from replay.engine.calls.steps import OpenStep
@@ -91,6 +91,8 @@ class Session:
 
         self.used: dict[str, str | None] = {}
         self.warnings: dict[str, None] = {}
+        self.lapses: dict[str, None] = {}
+        """The warnings that a regression test fails on."""
         self.files = Files()
         self.seen: set[Definition] = set()
         self.background: list[Callable[[], bool]] = []
@@ -103,8 +105,10 @@ class Session:
         """The targets that a verify reached, with each one's substitute as converted."""
         self.errors = outages.Accounts()
 
-    def warn(self, warning: str) -> None:
+    def warn(self, warning: str, *, lapse: bool = False) -> None:
         self.warnings[warning] = None
+        if lapse:
+            self.lapses[warning] = None
 
     def read(self, frame: Frame, key: str) -> str | None:
         """Read a switch, module or setting, which becomes part of the match of each step around."""
@@ -118,7 +122,7 @@ class Session:
             step.used.update(used)
             step = step.parent
 
-    def stop(self, kind: str, reason: str, step: "OpenStep | None" = None) -> Stop:
+    def stop(self, kind: StopKind, reason: str, step: "OpenStep | None" = None) -> Stop:
         """Latch a stop, and give it to be raised. The first one stands. The steps around get no end,
         since whatever they return after swallowing it is not their reply."""
         with self.guard:
@@ -191,6 +195,7 @@ class Session:
                     end.details,
                     began=self.began,
                     stale=self.playback and self.playback.objects.stale,
+                    missed_updates=self.playback is not None and self.playback.objects.missed_updates,
                     given_up=tuple(sorted(set(self.given_up.values()))),
                     used=dict(self.used),
                     warnings=tuple(self.warnings),

@@ -20,7 +20,7 @@ from replay.stats.flatness import expected_counts, flatness
 from replay.stats.proportions import wilson
 from replay.wording import Suggestion, count, listing, near_names
 from replay_store.database import StorePath
-from replay_store.errors import InputError
+from replay_store.errors import NotFound
 from replay_store.records import Label
 from replay_store.store import Store
 from replay_store.trees import StepTree
@@ -103,7 +103,7 @@ def cluster_labels(store: Store, name: str, *, source: Sources | None = None, au
     chosen = choose_labels(store, source, author)
     labels = [label for label in chosen.labels if label.kind == "deviation"]
     if not labels:
-        raise InputError(f"There is no cluster {name!r}: no run has a label yet. Start with `replay annotate`.")
+        raise NotFound(f"There is no cluster {name!r}: no run has a label yet. Start with `replay annotate`.")
     agent, _, mode = name.partition("/")
     groups: list[Group] = [*_by_mode(labels)]
     wanted = {_name_key(name), _name_key(f"{agent}/{mode_name(mode)}")} if mode else {_name_key(name)}
@@ -114,7 +114,7 @@ def cluster_labels(store: Store, name: str, *, source: Sources | None = None, au
         found = [group for group in groups if _name_key(group.name) in wanted]
     if not found:
         known = near_names(name, (group.name for group in groups if isinstance(group, Cluster)), "clusters")
-        raise InputError(f"There is no cluster {name!r} among the labels by {GIVERS[chosen.source]}. {known}")
+        raise NotFound(f"There is no cluster {name!r} among the labels by {GIVERS[chosen.source]}. {known}")
     return [label for label in labels if label.run in found[0].runs]
 
 

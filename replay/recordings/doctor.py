@@ -14,7 +14,7 @@ from replay.engine.world.world import NOTE as WORLD
 from replay.wording import Suggestion, count, listing
 from replay.workers.progress import Progress
 from replay_store.database import StorePath, locate
-from replay_store.errors import StoreError
+from replay_store.errors import DamagedStore, StoreError
 from replay_store.records import Ref, Run, Step
 from replay_store.store import Store
 
@@ -50,9 +50,7 @@ def doctor(*, store: StorePath = None, progress: Callable[[Progress], None] | No
     path = locate(store)
     try:
         opened = Store(path)
-    except StoreError as error:
-        if "damaged" not in str(error):
-            raise
+    except DamagedStore as error:
         answer = "The store is too damaged to open, so every run is affected."
         return DoctorResult(
             healthy=False, answer=answer, damage=[Damage(part="file", what=str(error))], store=str(path)

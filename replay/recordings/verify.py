@@ -60,22 +60,31 @@ def verify(
 
     `system` names the code, if it has moved since the recording.
     """
+    reports = replay_strictly(run, system, clock, store, limits)
+    results = [_verified(number, report) for number, report in reports]
+    first = next((each.divergence for each in results if each.divergence), None)
+    warnings = list(dict.fromkeys(warning for each in results for warning in each.warnings))
+    return VerifyResult(first is None, first, warnings, results)
+
+
+def replay_strictly(
+    run: Selection, system: Function | None, clock: Clock, store: StorePath, limits: Limits
+) -> list[tuple[int, Report]]:
+    """Each chosen run's number, with all that its worker found."""
     with Runner(store, "read", limits) as runner:
         chosen = select(runner.store, run)
         if run == "all":
-            ours = [each for each in chosen if system is not None or "foreign" not in each.setup.extra]
+            ours = [each for each in chosen if system is not None or each.setup.foreign is None]
             chosen = [each for each in ours if is_complete(each) and each.purpose != "import"]
         if not chosen:
             raise InputError("There are no runs to verify. `replay runs` lists what the store holds.")
         runner.progress.expect(len(chosen))
         runner.progress.doing("Verifying")
-        results = []
-        for verified in verify_runs(runner, chosen, system=system, clock=clock):
-            results.append(verified)
+        reports = []
+        for numbered in _reports(runner, chosen, system, clock):
+            reports.append(numbered)
             runner.progress.advance()
-    first = next((each.divergence for each in results if each.divergence), None)
-    warnings = list(dict.fromkeys(warning for each in results for warning in each.warnings))
-    return VerifyResult(first is None, first, warnings, results)
+    return reports
 
 
 def is_complete(run: Run) -> bool:
@@ -90,6 +99,16 @@ def plan_of(run: Run, clock: Clock = "recorded") -> Plan:
 def verify_runs(
     runner: Runner, runs: Sequence[Run], *, system: Function | None = None, clock: Clock = "recorded"
 ) -> Iterator[Verified]:
+    return (_verified(number, report) for number, report in _reports(runner, runs, system, clock))
+
+
+def _verified(run: int, report: Report) -> Verified:
+    return Verified(run, report.divergence is None, report.divergence, len(report.reused), list(report.warnings))
+
+
+def _reports(
+    runner: Runner, runs: Sequence[Run], system: Function | None, clock: Clock
+) -> Iterator[tuple[int, Report]]:
     jobs = (
         _job(runner, run, program_of(run, runner.path, system), clock, (), grade=False)
         for run in runs
@@ -97,8 +116,7 @@ def verify_runs(
     )
     outcomes = runner.attempt(jobs)
     for run in runs:
-        report = _report(run, next(outcomes) if is_complete(run) else None)
-        yield Verified(run.id, report.divergence is None, report.divergence, len(report.reused), list(report.warnings))
+        yield run.id, _report(run, next(outcomes) if is_complete(run) else None)
 
 
 def rehearse(runner: Runner, run: Run, program: Program, clock: Clock, swaps: Iterable[Swap] = ()) -> Report:

@@ -11,8 +11,9 @@ import pytest
 
 from replay.engine.playback.divergence import Divergence
 from replay.recordings.reading.show import RunView, show
-from replay.recordings.verify import Verified, verify
+from replay.recordings.verify import replay_strictly
 from replay.values.differences import first_difference, shorten
+from replay.workers.jobs import Report
 from replay.workers.programs import Function
 from replay_store.errors import ReplayError
 
@@ -45,24 +46,24 @@ class Replays:
             pytest.fail(f"There is no recording at {where}. Git ignores a store: add it with `git add -f`.", False)
         try:
             chosen = None if run is None else [run] if isinstance(run, int) else list(run)
-            result = verify("all" if chosen is None else chosen, system=system, store=path, timeout=timeout)
+            reports = replay_strictly(
+                "all" if chosen is None else chosen, system, "recorded", path, {"timeout": timeout}
+            )
         except ReplayError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-        if failures := [text for each in result.runs if (text := _failure(each, path))]:
+        if failures := [text for number, report in reports if (text := _failure(number, report, path))]:
             pytest.fail("\n\n".join(failures), pytrace=False)
-        for warning in result.warnings:
+        for warning in dict.fromkeys(warning for _, report in reports for warning in report.warnings):
             warnings.warn(warning, RecordingWarning, stacklevel=2)
-        return [show(each.run, store=path) for each in result.runs]
+        return [show(number, store=path) for number, _ in reports]
 
 
-def _failure(verified: Verified, store: Path) -> str | None:
-    # A verify only warns of these. A test must not pass when a call has gone, or when it was not offline.
-    serious = [each for each in verified.warnings if each.startswith(("The replay never made", "A connection to"))]
-    lines = serious if verified.divergence is None else _explanation(verified.divergence)
+def _failure(run: int, report: Report, store: Path) -> str | None:
+    lines = list(report.lapses) if report.divergence is None else _explanation(report.divergence)
     if not lines:
         return None
-    command = f"replay show --run {verified.run} --store {shlex.quote(str(store))}"
-    return "\n".join([f"Run {verified.run} does not replay as recorded. {lines[0]}", *lines[1:], f"See: {command}"])
+    command = f"replay show --run {run} --store {shlex.quote(str(store))}"
+    return "\n".join([f"Run {run} does not replay as recorded. {lines[0]}", *lines[1:], f"See: {command}"])
 
 
 def _explanation(divergence: Divergence) -> list[str]:

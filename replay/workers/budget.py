@@ -6,7 +6,6 @@ from typing import TypedDict
 
 from msgspec import Struct
 
-from replay.engine.playback.salvage import SALVAGED
 from replay.inputs.prices import PriceList, Prices
 from replay.wording import count
 from replay.workers.progress import Progress
@@ -54,7 +53,7 @@ def cost_of(
     live = reused = calls = sent = received = 0
     money: float | None = 0.0 if prices else None
     for step in steps:
-        paid = not all_live and step.end is not None and SALVAGED in step.end.closing.extra
+        paid = not all_live and step.end is not None and step.end.closing.salvaged is not None
         reused += paid or (step.origin == "reused" and not all_live)
         if paid or not (all_live or step.origin == "live" or step.began_as == "live"):
             continue

@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from replay.engine.plans import Plan
 from replay.engine.playback.divergence import Divergence
-from replay_store.records import Effect, Setup
+from replay_store.errors import InputError, ReplayError, StoreError
+from replay_store.records import Effect, RefusalKind, Setup
 
 
 class Program(Struct, frozen=True):
@@ -58,9 +59,18 @@ class Description(Struct, frozen=True):
     """Tools that a replay can neither run nor stand in for."""
 
 
+class Refusal(Struct, frozen=True):
+    """Why a job could not be done."""
+
+    kind: RefusalKind
+    reason: str
+
+    def error(self) -> ReplayError:
+        return InputError(self.reason) if self.kind == "input" else StoreError(self.reason)
+
+
 class Report(Struct, frozen=True, tag=True):
-    refusal: tuple[str, str] | None = None
-    """The job could not be done: "input" or "store", and why."""
+    refusal: Refusal | None = None
     description: Description | None = None
     inputs: tuple[bytes, ...] = ()
     """The job's inputs, converted."""
@@ -72,6 +82,10 @@ class Report(Struct, frozen=True, tag=True):
 
     # Of a verify.
     divergence: Divergence | None = None
+    changed: tuple[str, ...] = ()
+    """The recorded functions whose source is not what it was, and last "the system" if its own is not."""
+    lapses: tuple[str, ...] = ()
+    """The warnings that a regression test fails on: a recorded call has gone, or the replay was not offline."""
     reused: frozenset[int] = frozenset()
     rehearsed: dict[int, bytes | None] = {}
     passed: bool | None = None

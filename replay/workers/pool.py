@@ -21,7 +21,7 @@ from replay.engine.provenance import OUR_FOLDER
 from replay.workers.budget import Budget
 from replay.workers.jobs import Exited, Imported, Job, MayCall, Permission, Preload, Report, Spent, receive, send
 from replay.workers.scratch import Scratch
-from replay_store.errors import InputError, ReplayError, StoreError
+from replay_store.errors import ReplayError
 
 IMPORT_TIMEOUT = 60.0
 """Under a shorter time limit, importing still gets this long."""
@@ -39,8 +39,7 @@ class Outcome(NamedTuple):
     def checked(self) -> Report | None:
         """Its report. Raises what the worker refused its job with."""
         if self.report is not None and self.report.refusal is not None:
-            kind, message = self.report.refusal
-            raise InputError(message) if kind == "input" else StoreError(message)
+            raise self.report.refusal.error()
         return self.report
 
     @property

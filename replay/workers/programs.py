@@ -42,7 +42,7 @@ def program_of(run: Run, store: Path, system: Function | None = None, check: Fun
             "it cannot be swapped, verified or resumed. Record the same input with your instrumented system, and "
             f"use the new run:\n  replay record MODULE:FUNCTION --from-runs {run.id}"
         )
-    foreign = "foreign" in run.setup.extra
+    foreign = run.setup.foreign is not None
     if system is not None:
         return program_for(system, check or (None if foreign else run.setup.check))
     if foreign:

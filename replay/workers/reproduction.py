@@ -3,6 +3,7 @@
 import re
 
 from replay.engine.playback.divergence import Divergence, likely_cause, readable
+from replay.engine.playback.playback import Playback
 from replay.engine.session import Session
 from replay.values.differences import first_difference
 from replay.wording import count, listing
@@ -19,7 +20,7 @@ def divergence(session: Session, end: RunEnd, output: Encoded | None) -> Diverge
     assert playback is not None
     if session.divergence is not None or end.details.stop == "end":
         return session.divergence
-    if end.details.stop is not None:
+    if end.details.stop not in (None, "cancelled"):
         return Divergence(what="The replay was stopped.", cause=end.error or "")
     recorded = playback.run.end
     if recorded is None or not playback.ended:
@@ -48,25 +49,34 @@ def divergence(session: Session, end: RunEnd, output: Encoded | None) -> Diverge
     )
 
 
-def warnings(session: Session, today: Description | None) -> tuple[str, ...]:
+def changed_source(playback: Playback, today: Description | None) -> tuple[str, ...]:
+    changed = playback.changed_functions()
+    if today is not None and today.setup.system_digest != playback.run.setup.system_digest:
+        changed.append("the system")
+    return tuple(changed)
+
+
+def calls_never_made(session: Session) -> list[str]:
+    """A warning, if the replay came to its end without some of the recorded calls."""
+    playback = session.playback
+    if playback is None or not playback.unmet or not playback.ended or session.stopped is not None:
+        return []
+    first = playback.tree.steps[min(playback.unmet)]
+    calls = count(len(playback.unmet), "recorded call")
+    return [f"The replay never made {calls}, from {first.name} (step {first.step}) on."]
+
+
+def warnings(session: Session, changed: tuple[str, ...]) -> tuple[str, ...]:
     playback = session.playback
     assert playback is not None
     found, run = list(session.warnings), playback.run
-    changed = playback.changed_functions()
-    if today is not None and today.setup.system_digest != run.setup.system_digest:
-        changed.append("the system")
     if changed:
         found.append(
             f"The source of {listing(changed)} has changed since run {run.id} was recorded. A reused step "
             "gives its old result, and a live one uses the new code."
         )
     steps = playback.tree.steps
-    if playback.unmet and playback.ended and session.stopped is None:
-        first = steps[min(playback.unmet)]
-        found.append(
-            f"The replay never made {count(len(playback.unmet), 'recorded call')}, from {first.name} (step "
-            f"{first.step}) on."
-        )
+    found += calls_never_made(session)
     leaves = [s for s in steps.values() if s.kind == "agent" and not playback.tree.children.get(s.step)]
     for name, problem in {s.name: s.opening.unstorable or (s.end and s.end.closing.unstorable) for s in leaves}.items():
         if problem and session.divergence is None:

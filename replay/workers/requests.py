@@ -1,7 +1,6 @@
 """What an analysis asks the runner for."""
 
 from collections.abc import Callable
-from typing import Any
 
 from msgspec import Struct
 
@@ -51,7 +50,7 @@ class Request(Struct, frozen=True):
     repeat: int = 1
     timeout: float | None = None
     """Holds if the command was given none."""
-    extra: dict[str, Any] = {}
-    """Stored with the run's setup."""
+    from_run: int | None = None
+    """The run whose input it takes."""
     stands: Callable[[Run], bool] = _ran_to_its_end
     """For `--continue`: whether a run that its slot has already is kept."""

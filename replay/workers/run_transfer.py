@@ -19,8 +19,6 @@ from replay_store.errors import Malformed
 from replay_store.records import Label, Ref, Run, Step
 from replay_store.store import Store
 
-FROM_RUN = "from_run"
-"""The key in a run's `setup.extra` that names the run whose input it took."""
 _RUN_FIELDS = ("run", "from")
 """The fields in which a note names a run."""
 
@@ -37,9 +35,6 @@ class Copier:
     def copy_run(self, run: Run, origin: dict[str, Any]) -> int:
         """The copy is marked as foreign, so that the code it names is never run unasked. Gives its steps' count."""
         self.disowner = self.disowner and Disowner()
-        extra = {key: value for key, value in run.setup.extra.items() if key != FROM_RUN} | {"foreign": origin}
-        if type(link := run.setup.extra.get(FROM_RUN)) is int and link in self.numbers:
-            extra[FROM_RUN] = self.numbers[link]
         copy = replace(
             run,
             id=0,
@@ -49,7 +44,13 @@ class Copier:
             experiment=None,
             slot=None,
             process=None,
-            setup=replace(run.setup, directory=".", settings=self._safe(run.setup.settings), extra=extra),
+            setup=replace(
+                run.setup,
+                directory=".",
+                settings=self._safe(run.setup.settings),
+                from_run=self.numbers.get(run.setup.from_run),
+                foreign=origin,
+            ),
         )
         number = self.numbers[run.id] = self.target.append(copy)
         return self.copy_record(run, number)

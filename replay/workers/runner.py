@@ -28,7 +28,7 @@ from replay_store import processes
 from replay_store.codec.encode import Encoded, encode, encode_result, from_tree
 from replay_store.database import Mode, StorePath, locate
 from replay_store.errors import InputError, ReplayError, StoreError
-from replay_store.records import Experiment, ExperimentEnd, Run, RunEnd, Step
+from replay_store.records import Experiment, ExperimentEnd, Run, RunDetails, RunEnd, Step
 from replay_store.store import Store
 
 T = TypeVar("T")
@@ -238,7 +238,7 @@ class Runner:
             settings=plan.settings,
             off=tuple(sorted(plan.off)),
             timeout=self.timeout or request.timeout,
-            extra=request.extra,
+            from_run=request.from_run,
         )
         given, expected = (store.put(v) if isinstance(v, Encoded) else v for v in (problem.input, problem.expected))
         run = store.append(
@@ -268,7 +268,9 @@ class Runner:
             limit = f"The run took longer than {self.timeout or request.timeout:g} s."
             self._end(run, status="timeout", passed=False if request.code.has_check else None, error=limit)
         elif outcome.report is None:
-            self._end(run, status="interrupted", error=f"{outcome.death.capitalize()}.")
+            self._end(
+                run, status="interrupted", error=f"{outcome.death.capitalize()}.", details=RunDetails(stop="died")
+            )
         self._unfinished.discard(run)
         return self.store.run(run)
 

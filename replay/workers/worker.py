@@ -27,7 +27,7 @@ from replay.engine.systems import System
 from replay.engine.world.resource import PRIVATE_PATHS
 from replay.inputs.tasks import Task
 from replay.workers import programs, reproduction, task_inputs
-from replay.workers.jobs import Description, Job, Program, Report
+from replay.workers.jobs import Description, Job, Program, Refusal, Report
 from replay_store.codec.decode import decode
 from replay_store.codec.encode import Encoded, encode_result
 from replay_store.errors import DecodeError, InputError, StoreError
@@ -58,9 +58,9 @@ def perform(job: Job, link: Link) -> Report:
                 return _describe(job, link, store)
             return _Attempt(job, link, store, stack).run()
     except InputError as error:
-        return Report(refusal=("input", str(error)))
+        return Report(refusal=Refusal("input", str(error)))
     except StoreError as error:
-        return Report(refusal=("store", str(error)))
+        return Report(refusal=Refusal("store", str(error)))
 
 
 def _folders(job: Job) -> tuple[Path, Path]:
@@ -253,14 +253,17 @@ class _Attempt:
         session.end(end)
         stop = session.stopped
         if stop is not None and stop.kind in ("input", "store"):
-            return Report(refusal=(stop.kind, stop.reason))
+            return Report(refusal=Refusal(stop.kind, stop.reason))
         if not self.job.plan.strict:
             return Report()
         assert session.playback is not None
+        changed = reproduction.changed_source(session.playback, self.description)
         return Report(
             description=self.description,
             divergence=reproduction.divergence(session, end, output),
-            warnings=reproduction.warnings(session, self.description),
+            warnings=reproduction.warnings(session, changed),
+            changed=changed,
+            lapses=(*session.lapses, *reproduction.calls_never_made(session)),
             reused=frozenset(session.playback.reused),
             rehearsed=session.rehearsed,
             passed=end.passed,

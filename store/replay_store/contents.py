@@ -12,7 +12,7 @@ import threading
 from typing import Any
 
 from replay_store.database import Database
-from replay_store.errors import StoreError
+from replay_store.errors import DamagedStore, StoreError
 
 _CANDIDATES = 64
 _CANDIDATE_BYTES = 256 * 2**20
@@ -145,7 +145,10 @@ class Contents:
             raise self._damaged(row) from None
 
     def _damaged(self, row: int) -> StoreError:
-        return StoreError(f"Content {row} of {self._database.path} is damaged. Restore the store from a copy.")
+        return DamagedStore(
+            f"Content {row} of {self._database.path} is damaged. Restore the store from a copy.",
+            store=self._database.path,
+        )
 
 
 def _shared_ends(old: bytes, new: bytes) -> tuple[int, int]:

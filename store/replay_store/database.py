@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from replay_store.errors import InputError, ReplayError, StoreError
+from replay_store.errors import DamagedStore, InputError, NotFound, ReplayError, StoreError
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"RPLY")
@@ -38,7 +38,7 @@ class Database:
         if path.is_dir():
             raise InputError(f"{path} is a folder, not a store. Name a file, such as {path / 'replay.db'}.")
         if mode != "create" and not path.exists():
-            raise InputError(f"There is no store at {path}. Name one with --store, or make one with `replay record`.")
+            raise NotFound(f"There is no store at {path}. Name one with --store, or make one with `replay record`.")
         try:
             if not path.exists():
                 _create_private(path)
@@ -98,10 +98,11 @@ class Database:
         if code == "SQLITE_NOTADB":
             return self._not_a_store()
         if code.startswith("SQLITE_CORRUPT"):
-            return StoreError(f"The store {self.path} is damaged ({error}). Restore it from a copy.")
+            return DamagedStore(f"The store {self.path} is damaged ({error}). Restore it from a copy.", store=self.path)
         return StoreError(
             f"Could not use the store {self.path}: {error}. If the disk is full, free some space; otherwise "
-            "check that the file and its folder can be written. What was recorded before is kept."
+            "check that the file and its folder can be written. What was recorded before is kept.",
+            store=self.path,
         )
 
     def _acquire(self) -> int:

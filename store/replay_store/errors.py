@@ -1,5 +1,7 @@
 """Errors meant for the person who has to fix them: each message gives the cause and the fix."""
 
+from pathlib import Path
+
 
 class ReplayError(Exception):
     """Something could not be done. The base of every error raised on purpose."""
@@ -9,8 +11,21 @@ class InputError(ReplayError):
     """An argument or a file is wrong."""
 
 
+class NotFound(InputError):
+    """An argument names something that is not there."""
+
+
 class StoreError(ReplayError):
     """The store could not be read or written."""
+
+    def __init__(self, *message: object, store: Path | None = None) -> None:
+        super().__init__(*message)
+        self.store = store
+        """Its file, where that is known."""
+
+
+class DamagedStore(StoreError):
+    """What the store holds is not what was written."""
 
 
 class DecodeError(ReplayError):

@@ -1,6 +1,7 @@
 """What the log holds. A record's fields are its table's columns, in order.
 
 The nested Structs are stored as JSON. Give a new field of theirs a default, and old stores open unchanged.
+`extra` is for what is kept and never consulted: a fact that any code reads is a field.
 Those of a step hold no cycle and come by the thousand, so the garbage collector is spared them.
 """
 
@@ -18,6 +19,25 @@ Status = Literal["running", "finished", "error", "timeout", "interrupted", "bloc
 Ending = Literal["returned", "raised", "cancelled", "abandoned"]
 Purpose = Literal["record", "import", "resume", "trial", "experiment"]
 LabelSource = Literal["person", "judge", "experiment"]
+RefusalKind = Literal["input", "store"]
+"""Whose fault it is that a run cannot be made at all: the command's arguments', or the store's."""
+StopKind = Literal[
+    RefusalKind,
+    "blocked",  # It was about to do what a replay may not.
+    "overrun",  # It read further in a reused stream than the recording goes.
+    "budget",
+    "outage",  # Of an oracle.
+    "diverged",  # A verify came to a call that would have to run live.
+    "end",  # A verify got as far as a recording that was cut short.
+    "over",  # A call outlived its run.
+    "cancelled",  # The call of the system was.
+    "died",  # Its process did.
+]
+
+
+def _error_type(error: str | None) -> str | None:
+    """An error is stored as Python prints it: its class, then a colon and its message if it has one."""
+    return error and error.partition(":")[0]
 
 
 class Setup(Struct, frozen=True, omit_defaults=True):
@@ -34,6 +54,14 @@ class Setup(Struct, frozen=True, omit_defaults=True):
     settings: dict[str, str] = {}
     off: tuple[str, ...] = ()
     timeout: float | None = None
+    from_run: int | None = None
+    """The run whose input it took."""
+    foreign: dict[str, Any] | None = None
+    """Where it was copied from, if another store. The code that it names is never run unasked."""
+    trace: str | None = None
+    """The id of the trace that it was imported from."""
+    untimed: bool = False
+    """That trace had no times, so those stored give only the order."""
     extra: dict[str, Any] = {}
 
 
@@ -43,14 +71,16 @@ class RunDetails(Struct, frozen=True, omit_defaults=True):
     """The program's clock when the system was called."""
     check_error: str | None = None
     traceback: str | None = None
-    stop: str | None = None
-    """The kind of signal that stopped the run."""
+    stop: StopKind | None = None
+    """What stopped the run."""
     outage: str | None = None
     """An outage that no retry made good."""
     used: dict[str, str | None] = {}
     warnings: tuple[str, ...] = ()
     stale: str | None = None
     """A call that ran live on an object whose state reused calls had left behind."""
+    missed_updates: bool = False
+    """As `stale`, but true even if all that the reused calls would have changed were numbers."""
     given_up: tuple[str, ...] = ()
     """Functions in a thread pool that the program stopped waiting for."""
     kept: str | None = None
@@ -67,6 +97,11 @@ class RunEnd(Struct, frozen=True, kw_only=True):
     error: str | None = None
     ended_at: float
     details: RunDetails = RunDetails()
+
+    @property
+    def error_type(self) -> str | None:
+        """The name of the class that the system raised, if its status is `error`."""
+        return _error_type(self.error)
 
 
 @final
@@ -114,10 +149,18 @@ class Opening(Struct, frozen=True, omit_defaults=True, gc=False):
     stream: bool = False
     off: bool = False
     unstorable: str | None = None
+    unstorable_path: str | None = None
+    """The argument, or the part of one, that could not be stored."""
     sees: str | None = None
     """A fingerprint of what it could see besides its arguments, if it was reused after a swap or may be shared."""
     code: tuple[str, str] | None = None
     """The function's name and the digest of its source, on its first call in the run."""
+    span: str | None = None
+    """The id of the span that it was imported from."""
+    merged_spans: tuple[str, ...] = ()
+    """Those of other spans that stood for the same call."""
+    entry: int | None = None
+    """Its message's place in an imported log, from 1."""
     extra: dict[str, Any] = {}
 
 
@@ -179,6 +222,8 @@ class Closing(Struct, frozen=True, omit_defaults=True, gc=False):
     """The program's clock, where that was not the real one."""
     took: float | None = None
     """For a reused step, the seconds that it took when it ran."""
+    salvaged: int | None = None
+    """The interrupted run that paid for its result."""
     extra: dict[str, Any] = {}
 
 
@@ -197,6 +242,11 @@ class StepEnd(Struct, frozen=True, kw_only=True, gc=False):
     output_tokens: int | None = None
     ended_at: float = 0.0
     closing: Closing = Closing()
+
+    @property
+    def error_type(self) -> str | None:
+        """The name of the class that it raised."""
+        return _error_type(self.error)
 
 
 @final

@@ -11,7 +11,7 @@ from replay_store.codec.encode import Encoded, encode
 from replay_store.codec.plain import plain
 from replay_store.contents import Contents
 from replay_store.database import Database, Mode, StorePath, locate
-from replay_store.errors import InputError, StoreError
+from replay_store.errors import DamagedStore, NotFound, StoreError
 from replay_store.records import Experiment, Grade, Label, Note, Purpose, Ref, Run, RunEnd, Step, StepEnd
 from replay_store.tables import TABLES, step_id
 
@@ -94,7 +94,7 @@ class Store:
             return found[0]
         last = self.database.rows("SELECT max(id) FROM runs")[0][0]
         known = f"Its runs are 1 to {last}; `replay runs` lists them." if last else "It has no runs yet."
-        raise InputError(f"There is no run {number} in {self.path}. {known}")
+        raise NotFound(f"There is no run {number} in {self.path}. {known}")
 
     def runs(
         self,
@@ -241,7 +241,9 @@ class Store:
             raise self._damaged(error) from None
 
     def _damaged(self, error: Exception) -> StoreError:
-        return StoreError(f"A row of {self.path} is damaged ({error}). Restore the store from a copy.")
+        return DamagedStore(
+            f"A row of {self.path} is damaged ({error}). Restore the store from a copy.", store=self.path
+        )
 
 
 def _filters(alias: str, **equal: Any) -> tuple[str, list[Any]]:

@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from replay_store import records
+from replay_store import format_1, records
 from replay_store.codec import secrets
 
 R = TypeVar("R", bound=msgspec.Struct)
@@ -42,7 +42,7 @@ class Table(Generic[R]):
             if isinstance(text, str) and (len(text) >= secrets.MIN_LENGTH or not text.isascii()):
                 row[at] = _valid(secrets.hide(text))
         for at in self._documents:
-            row[at] = _document(row[at])
+            row[at] = _document(format_1.spelt(self.columns[at], row[at]))
         if self._keyed_by_step:
             return [step_id(row[0], row[1]), *row]
         row[0] = row[0] or None  # SQLite numbers the row.
@@ -54,7 +54,9 @@ class Table(Generic[R]):
             if row[at] == "{}":
                 del fields[self.columns[at]]  # Its default serves.
             else:
-                fields[self.columns[at]] = msgspec.json.decode(row[at])
+                fields[self.columns[at]] = format_1.upgrade(self.columns[at], msgspec.json.decode(row[at]))
+        if self._record is records.RunEnd:
+            format_1.upgrade_run_end(fields)
         if fields.get("passed") is not None:
             fields["passed"] = bool(fields["passed"])
         return msgspec.convert(fields, self._record)

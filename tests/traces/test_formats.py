@@ -68,8 +68,9 @@ def test_a_file_reads_the_same_however_it_was_saved(traces, name, encoding):
 def test_the_sources_ids_are_kept(traces):
     replay.import_(traces.folder / "langfuse.json")
     with Store() as store:
-        assert store.run(1).setup.extra == {"format": "langfuse", "file": "langfuse.json", "trace": "t1"}
-        assert [step.opening.extra["id"] for step in store.steps(1)] == ["o1", "o2", "o3", "o4"]
+        assert store.run(1).setup.extra == {"format": "langfuse", "file": "langfuse.json"}
+        assert store.run(1).setup.trace == "t1"
+        assert [step.opening.span for step in store.steps(1)] == ["o1", "o2", "o3", "o4"]
 
 
 def test_who_and_when_has_a_step_for_each_entry_and_agentrx_labels_find_their_runs(traces):

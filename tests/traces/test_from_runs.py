@@ -51,7 +51,7 @@ def test_recording_from_traces_says_which_still_fail_and_offers_their_labels(tra
         (2, [4], "passes_now"),
     ]
     with Store() as store:
-        assert [store.run(number).setup.extra["from_run"] for number in (3, 4)] == [1, 2]
+        assert [store.run(number).setup.from_run for number in (3, 4)] == [1, 2]
     assert (replay.show(3).labels, result["sources"][1]["offers"]) == ([], [])
     project.cli(*shlex.split(result["sources"][0]["offers"][0]["command"])[1:])
     assert [(x.agent, x.note) for x in replay.show(3).labels] == [("web_surfer", "It read the wrong page.")]

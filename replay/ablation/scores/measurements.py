@@ -36,7 +36,8 @@ class Measurements:
         filled = (place for place in places if all((place, each) in grid.cells for each in self.design))
         self.places = sorted(place for place in filled if place.task not in grid.lost)
         if not self.places:
-            error = InputError if (grid.stopped or "").startswith("The budget") else ReplayError
+            over_budget = grid.stopped is not None and grid.stopped in (grid.out_of_runs, grid.runner.budget.exhausted)
+            error = InputError if over_budget else ReplayError
             raise error(
                 f"{grid.stopped} No task was finished in every configuration, so there is no answer. Once that is "
                 "mended, go on with --continue."

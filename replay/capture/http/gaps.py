@@ -42,7 +42,8 @@ def _connecting(original: Any) -> Any:
                 peer = f"{address[0]}:{address[1]}" if isinstance(address, tuple) else os.fsdecode(address)
                 frame.session.warn(
                     f"A connection to {peer} was made {where or 'outside every step'}, and is not captured, so every "
-                    "replay makes it again. Put that call in a @replay.tool or @replay.model function."
+                    "replay makes it again. Put that call in a @replay.tool or @replay.model function.",
+                    lapse=True,
                 )
         return original(connection, address)
 

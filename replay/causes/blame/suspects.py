@@ -111,7 +111,7 @@ class Supply:
             self._lookups[program, name] = outcome.report
         report = self._lookups[program, name]
         if report.refusal:
-            raise InputError(report.refusal[1])
+            raise InputError(report.refusal.reason)
         # As after `from team import *`. It would agree with itself, and be cleared.
         if report.oracles[name] in dict(each.opening.code for each in subject.tree.steps.values() if each.opening.code):
             raise InputError(f"The oracle's {step.name} is the system's own function.")

@@ -16,7 +16,6 @@ from replay.trials.ledger import Arm, Broken, Ledger, require_grade
 from replay.trials.subjects import same_result
 from replay.workers.requests import Loaded, Problem, Request
 from replay.workers.runner import Runner
-from replay_store.codec.exceptions import error_type
 from replay_store.errors import InputError
 from replay_store.records import Run, Step
 from replay_store.trees import StepTree
@@ -206,7 +205,7 @@ class Rerun:
 
         def errors(run: Run, steps: Sequence[Step]) -> dict[str | None, str]:
             ends = [run.end, *(step.end for step in steps)]
-            return {error_type(end.error): end.error for end in ends if end and end.error}
+            return {end.error_type: end.error for end in ends if end and end.error}
 
         known = errors(self.case.run, list(self.case.tree.steps.values())).keys()
         controls = [errors(*control) for _, control in self.pairs]

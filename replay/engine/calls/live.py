@@ -14,7 +14,7 @@ from replay.engine.calls.styles import is_cancellation
 from replay.engine.context import Stop
 from replay.engine.state import mutations, surroundings
 from replay_store.codec.encode import Encoded, digest_of, encode_result
-from replay_store.codec.exceptions import error_type, summary
+from replay_store.codec.exceptions import summary
 from replay_store.records import Closing, Ending, StepEnd
 
 _STOPS = (Stop, KeyboardInterrupt)
@@ -90,9 +90,9 @@ def _closing(
     stored = encode_result(edits) if edits and reusable else None
     own = owner.edits() if owner else []
     unstorable = None
-    if output is not None and output.unstorable:
+    if output is not None and output.omission:
         advice = "Return plain data or a data class"
-        if output.unstorable.endswith(("coroutine", "generator")):
+        if output.omission.is_lazy:
             advice = "Put its decorator directly on the function that awaits or yields, under any others"
         unstorable = f"its result cannot be stored: {output.unstorable}. {advice}"
     elif stored is not None and stored.unstorable:
@@ -110,7 +110,7 @@ def _closing(
         outage=step.outage or (raised is not None and _is_outage(step, raised)),
         stood_in=step.stood_in,
         clock=time.time() if provenance.is_travelling() else None,
-        extra=step.extra,
+        salvaged=step.paid_by,
     )
 
 
@@ -123,7 +123,7 @@ def _with_world(step: OpenStep, closing: Closing, reply: Any) -> Closing:
 def _is_outage(step: OpenStep, error: BaseException) -> bool:
     """An agent that times out on a reused step, as it did when recorded, has had no new outage."""
     as_recorded = step.origin == "entered" and step.recorded and step.recorded.end
-    same = as_recorded and error_type(as_recorded.error) == type(error).__name__
+    same = as_recorded and as_recorded.error_type == type(error).__name__
     return step.session.is_new_outage(error) and not same
 
 

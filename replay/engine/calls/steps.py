@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any, final
+from typing import final
 
 from replay.engine.calls.arguments import Call
 from replay.engine.calls.styles import Style
@@ -39,6 +39,8 @@ class OpenStep:
     attempted: Sequence[Match] = ()
     """Its counterpart in each interrupted attempt at this run."""
     salvaged: Salvaged | None = None
+    paid_by: int | None = None
+    """The attempt whose result it has taken."""
 
     # To tell what its body changed.
     first_call = False
@@ -64,8 +66,6 @@ class OpenStep:
         self.agent: str | None = call.name if definition.kind == "agent" else parent and parent.agent
         self.usage = Usage()
         self.used: dict[str, str | None] = {}
-        self.extra: dict[str, Any] = {}
-        """For integrations: stored with the step's end."""
         self.footprint = Footprint(self)
 
         session.raise_if_stopped(parent)
@@ -145,6 +145,7 @@ class OpenStep:
         if definition not in session.seen and definition.kind != "value" and session.journal.writing:
             session.seen.add(definition)
             self.first_call = True
+        omission = call.input.omission
         opening = Opening(
             source=recorded and recorded.step,
             lane=self.lane,
@@ -154,7 +155,8 @@ class OpenStep:
             method=call.owner is not None,
             stream=stream,
             off=self.off,
-            unstorable=call.input.unstorable,
+            unstorable=None if omission is None else str(omission),
+            unstorable_path=None if omission is None else omission.path,
             sees=sees,
             code=definition.code if self.first_call else None,
         )

@@ -19,6 +19,7 @@ from replay_store.codec.encode import encode_result
 from replay_store.codec.exceptions import summary
 from replay_store.codec.plain import plain
 from replay_store.errors import DecodeError, InputError
+from replay_store.records import StopKind
 
 
 @final
@@ -58,7 +59,7 @@ class Substitution:
                     given = collect(given)
                 return list(given) if inspect.isgenerator(given) else await step.style.settle(given)
         except Exception as error:
-            kind = "outage" if session.is_new_outage(error) else "input"
+            kind: StopKind = "outage" if session.is_new_outage(error) else "input"
             raise session.stop(kind, f"The oracle {self._swap.oracle} raised {summary(error)}", step) from None
 
     def replace(self, reply: Reply) -> Reply | None:

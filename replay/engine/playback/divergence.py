@@ -11,9 +11,9 @@ from replay.engine.playback.playback import Playback
 from replay.engine.playback.rules import Why
 from replay.engine.world.footprints import recorded_footprint
 from replay.values.differences import Difference, first_difference
-from replay_store.codec.encode import Encoded
+from replay_store.codec.encode import Encoded, Omission
 from replay_store.codec.plain import plain
-from replay_store.records import Step
+from replay_store.records import Opening, Step
 
 if TYPE_CHECKING:
     from replay.engine.calls.steps import OpenStep
@@ -94,7 +94,7 @@ def cause(step: "OpenStep", why: Why | None, detail: str) -> str:
         return f"{call.name}: {detail}" if why == "unstorable" else detail
     match why:
         case "unstorable":
-            return unstorable(call.name, call.input.unstorable or (recorded and recorded.opening.unstorable), recorded)
+            return _why_unstorable(call.name, call.input.omission, recorded)
         case "input" if recorded is not None:
             before = step.session.journal.store.plain(recorded.input)
             difference = first_difference(before, readable(call.input))
@@ -117,9 +117,12 @@ def cause(step: "OpenStep", why: Why | None, detail: str) -> str:
     return "The recording has no such call."
 
 
-def unstorable(name: str, argument: str | None, recorded: Step | None) -> str:
+def _why_unstorable(name: str, today: Omission | None, recorded: Step | None) -> str:
+    opening = recorded.opening if recorded else Opening()
+    argument, path = (str(today), today.path) if today else (opening.unstorable, opening.unstorable_path)
+    if argument is not None and path is None:
+        return f"{name} cannot be reused, because its input cannot be stored: {argument}. Pass less, and record again."
     if argument is not None:
-        path = argument.split("`")[1]
         return (
             f"{name} cannot be reused, because its argument {argument}, which cannot be stored. If that does "
             f'not affect the result, add ignore=("{path}",) to its decorator; otherwise pass plain data. '

@@ -115,6 +115,7 @@ class StatefulObjects:
     def __init__(self) -> None:
         self._objects: dict[int, _Object] = {}
         self.stale: str | None = None
+        self.missed_updates = False
 
     def _of(self, call: Call, changed_self: bool) -> _Object | None:
         definition = call.definition
@@ -141,6 +142,7 @@ class StatefulObjects:
             if known.missed_more_than_counts:
                 self.stale = call.name
             if known.missed_updates:
+                self.missed_updates = True
                 warn(
                     f"{call.name} ran live on a stateful {type(call.owner).__name__}, which the reused calls "
                     "before it did not update. Pass that state as an argument, or declare stateful=False if "

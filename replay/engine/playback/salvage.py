@@ -26,9 +26,6 @@ from replay_store.trees import StepTree
 if TYPE_CHECKING:
     from replay.engine.calls.steps import OpenStep
 
-SALVAGED = "salvaged"
-"""The key in a step's `closing.extra` that names the run which paid for it."""
-
 
 class Salvage:
     def __init__(self, store: Store, attempts: Sequence[int]) -> None:
@@ -149,7 +146,7 @@ class Salvaged(NamedTuple):
         step.footprint.redo(recorded_footprint(self.tree, self.paid))
         step.session.note_used(step, end.closing.used)
         usage.model, usage.input_tokens, usage.output_tokens = end.model, end.input_tokens, end.output_tokens
-        step.extra |= {SALVAGED: end.run} | end.closing.extra
+        step.paid_by = end.closing.salvaged or end.run
         if step.definition.kind == "model":
             step.reroute()
         if self.reply.error is not None:
@@ -167,5 +164,5 @@ class Salvaged(NamedTuple):
 def _as_salvaged(step: Step) -> Step:
     if (end := step.end) is None:
         return step
-    closing = replace(end.closing, took=step.seconds, extra={SALVAGED: end.run} | end.closing.extra)
+    closing = replace(end.closing, took=step.seconds, salvaged=end.closing.salvaged or end.run)
     return replace(step, end=replace(end, closing=closing))

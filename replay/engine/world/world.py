@@ -17,7 +17,7 @@ from replay.engine.world.states import States
 from replay_store.codec import places
 from replay_store.codec.exceptions import summary
 from replay_store.errors import InputError, ReplayError, StoreError
-from replay_store.records import Change, Note, Touch
+from replay_store.records import Change, Note, StopKind, Touch
 
 if TYPE_CHECKING:
     from replay.engine.session import Session
@@ -159,7 +159,7 @@ class World:
                 self._note(held, "start", problem=reason)
                 return
             frame = current()
-            kind = (
+            kind: StopKind = (
                 "store"
                 if isinstance(error, StoreError)
                 else "input"

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from replay.wording import near_names
 from replay_store.database import StorePath
-from replay_store.errors import InputError
+from replay_store.errors import InputError, NotFound
 from replay_store.records import Experiment
 from replay_store.store import Store
 
@@ -46,7 +46,7 @@ def find_experiment(store: Store, number: int) -> Experiment:
     if found := next((each for each in every if each.id == number), None):
         return found
     known = f"Its experiments are 1 to {every[-1].id}; `replay experiments` lists them." if every else "It has none."
-    raise InputError(f"There is no experiment {number} in {store.path}. {known}")
+    raise NotFound(f"There is no experiment {number} in {store.path}. {known}")
 
 
 def _view(store: Store, experiment: Experiment, *, in_full: bool = False) -> ExperimentView:

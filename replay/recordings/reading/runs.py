@@ -35,7 +35,7 @@ class RunList(Struct, frozen=True):
 
 def is_untimed(run: Run) -> bool:
     """It was imported from a log that has no times."""
-    return bool(run.setup.extra.get("untimed"))
+    return run.setup.untimed
 
 
 def summary_of(run: Run) -> RunSummary:

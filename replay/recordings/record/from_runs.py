@@ -38,7 +38,7 @@ def load_sources(
         raise InputError(f"The traces do not hold their input (run {listing(blank)}). Give it with --tasks alone.")
     if blank:
         warnings.append(f"Left out, since the trace does not hold the input: run {listing(blank)}.")
-    foreign = [run for run in runs if run.purpose == "import" or "foreign" in run.setup.extra]
+    foreign = [run for run in runs if run.purpose == "import" or run.setup.foreign is not None]
     if asking := [run.id for run in foreign if b"<secret:" in store.text(run.input)]:
         raise InputError(
             f"The input of run {listing(asking)} came from elsewhere and holds a <secret:NAME> mark, which would be "

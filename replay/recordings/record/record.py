@@ -16,7 +16,6 @@ from replay.wording import Suggestion, count, listing
 from replay.workers.budget import Cost, Limits
 from replay.workers.programs import Function, program_for
 from replay.workers.requests import Loaded, Problem, Request
-from replay.workers.run_transfer import FROM_RUN
 from replay.workers.runner import Runner
 from replay_store.codec.encode import encode
 from replay_store.database import StorePath
@@ -106,9 +105,17 @@ def record_problems(
     warnings: Sequence[str] = (),
 ) -> RecordResult:
     """Record within an experiment that has begun. `sources` are the runs that the problems came from, if any."""
-    links = [{FROM_RUN: run.id} for run in sources] or [{}] * len(problems)
+    links = [run.id for run in sources]
     planned = [
-        Request(code, problem, "record", plan, f"{position}/{repeat}", repeat, extra=links[position - 1])
+        Request(
+            code,
+            problem,
+            "record",
+            plan,
+            f"{position}/{repeat}",
+            repeat,
+            from_run=links[position - 1] if links else None,
+        )
         for position, problem in enumerate(problems, 1)
         for repeat in range(1, repeats + 1)
     ]

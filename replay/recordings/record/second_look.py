@@ -8,8 +8,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from replay.workers.run_transfer import FROM_RUN
-from replay_store.codec.exceptions import error_type
 from replay_store.records import Label, Run, Step
 from replay_store.store import Store
 
@@ -41,7 +39,7 @@ class Rerun(Struct, frozen=True, kw_only=True):
 def compare(store: Store, sources: Sequence[Run], runs: Sequence[Run]) -> list[Rerun]:
     made = defaultdict(list)
     for run in runs:
-        made[run.setup.extra.get(FROM_RUN)].append(run)
+        made[run.setup.from_run].append(run)
     reruns = []
     for source in sources:
         if new := made[source.id]:
@@ -62,8 +60,8 @@ def compare(store: Store, sources: Sequence[Run], runs: Sequence[Run]) -> list[R
 def outcome_of(source: Run, new: list[Run]) -> Outcome:
     """A crash that the source did not have is not the old failure: the input may just not fit the system."""
     old_error = (source.end and source.end.error) or ""
-    crashes = [run.end.error for run in new if run.end and run.status == "error"]
-    if len(crashes) == len(new) and not any(str(error_type(error)) in old_error for error in crashes):
+    crashes = [run.end.error_type for run in new if run.end and run.status == "error"]
+    if len(crashes) == len(new) and not any(str(raised) in old_error for raised in crashes):
         return "crashes_now"
     failing, passing = any(run.failed for run in new), any(run.passed for run in new)
     if failing:

@@ -10,7 +10,7 @@ from replay.recordings.reading.runs import Selection, select
 from replay.traces.exports.targets import replacing
 from replay.wording import Suggestion, near_names
 from replay_store.database import StorePath
-from replay_store.errors import InputError
+from replay_store.errors import NotFound
 from replay_store.store import Store
 
 FORMATS = {
@@ -43,7 +43,7 @@ class ExportResult(Struct, frozen=True):
 def export(what: str, out: File, *, runs: Selection = "all", store: StorePath = None) -> ExportResult:
     """Write the chosen runs' `what` to `out`. A file there is replaced, unless it is a store."""
     if what not in FORMATS:
-        raise InputError(f"There is no export {what!r}. {near_names(what, FORMATS, 'exports')}")
+        raise NotFound(f"There is no export {what!r}. {near_names(what, FORMATS, 'exports')}")
     with Store(store) as opened, replacing(out) as draft:
         written = importlib.import_module(f"replay.traces.exports.{what}").write(opened, select(opened, runs), draft)
     return ExportResult(what, os.fspath(out), written.count, written.noun, written.warnings, written.next)

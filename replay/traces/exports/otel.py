@@ -15,7 +15,7 @@ from replay.traces.formats.own_spans import EXPECTED, INPUT, OUTPUT, RUN, STEP, 
 from replay.traces.identity import identity
 from replay.traces.imports import messages
 from replay.traces.imports.fields import Object, fingerprint, text
-from replay_store.records import Run, Step
+from replay_store.records import Run, RunEnd, Step, StepEnd
 from replay_store.store import Store
 
 _INTERNAL, _CLIENT, _ERROR = 1, 3, 2
@@ -68,7 +68,7 @@ def _spans(store: Store, run: Run) -> list[Object]:
     root = {
         "gen_ai.operation.name": "invoke_workflow",
         "gen_ai.workflow.name": run.system,
-        "error.type": _error_type(facts.error),
+        "error.type": _error_type(end),
         RUN: json.dumps(msgspec.to_builtins(facts)),
         INPUT: json.dumps(store.plain(run.input)),
         EXPECTED: json.dumps(store.plain(run.expected)),
@@ -110,7 +110,7 @@ def _described(step: Step, given: Any, output: Any) -> tuple[str, Object]:
         "gen_ai.request.model": facts.model,
         "gen_ai.usage.input_tokens": facts.input_tokens,
         "gen_ai.usage.output_tokens": facts.output_tokens,
-        "error.type": _error_type(facts.error),
+        "error.type": _error_type(end),
         STEP: json.dumps(msgspec.to_builtins(facts)),
         INPUT: json.dumps(given),
         OUTPUT: json.dumps(output),
@@ -149,9 +149,9 @@ def _parts(message: Object) -> list[Object]:
     return parts + [{"type": "tool_call"} | call for call in message.get("tool_calls", ())]
 
 
-def _error_type(error: str | None) -> str | None:
-    name = (error or "").partition(":")[0]
-    return None if error is None else name if name.isidentifier() else "_OTHER"
+def _error_type(end: RunEnd | StepEnd | None) -> str | None:
+    name = end and end.error_type
+    return name if name is None or name.isidentifier() else "_OTHER"
 
 
 def _attributes(values: Object) -> list[Object]:

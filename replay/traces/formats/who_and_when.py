@@ -55,7 +55,8 @@ def assemble(pieces: list[Piece]) -> Trace:
                 role="user" if name == "human" else None,
                 input=brief | ({"system": prompts.pop(name)} if name in prompts else {}),
                 output=entry.get("content"),
-                extra={"entry": position} | ({"as": suffixed[2]} if suffixed else {}),
+                entry=position,
+                extra={"as": suffixed[2]} if suffixed else {},
             )
         )
         if suffixed:

@@ -159,12 +159,12 @@ def _steps_for(node: Node, left_out: Counter[str]) -> list[Node]:
 
 
 def _merged(other: Span, best: Span) -> Span:
-    names = ["input", "output", "error", "model", "agent"]
+    names = ["input", "output", "error", "model", "agent", "entry"]
     filled = {name: getattr(other, name) for name in names if getattr(best, name) is None}
     if not best.has_tokens:
         filled |= {"input_tokens": other.input_tokens, "output_tokens": other.output_tokens}
-    also = [*best.extra.get("also", ()), other.id, *other.extra.get("also", ())]
-    return replace(best, **filled, extra=other.extra | best.extra | {"also": also})
+    also = (*best.merged, other.id, *other.merged)
+    return replace(best, **filled, merged=also, extra=other.extra | best.extra)
 
 
 def _under_named_agents(steps: list[Node], around: frozenset[str]) -> list[Node]:

@@ -30,7 +30,7 @@ class Conversation:
         self._last_reply: Any = None
 
     def add(self, entry: int | None, **fields: Any) -> Span:
-        fields = {"parent": self.turn or self._parent, "extra": {} if entry is None else {"entry": entry}} | fields
+        fields = {"parent": self.turn or self._parent, "entry": entry} | fields
         self.spans.append(Span(id=f"{self._prefix}{len(self.spans) + 1}", place=self._place, **fields))
         return self.spans[-1]
 
@@ -80,9 +80,7 @@ class Conversation:
             return self.add(entry, name=name or "tool", kind="tool", **ended)
         calls.remove(fitting[0])
         span = self.spans[at := fitting[0][1]]
-        self.spans[at] = replace(
-            span, ending="returned", extra=span.extra | ({"entry": entry} if entry else {}), **ended
-        )
+        self.spans[at] = replace(span, ending="returned", entry=entry or span.entry, **ended)
         return self.spans[at]
 
     def close(self) -> None:

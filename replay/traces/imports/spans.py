@@ -97,6 +97,10 @@ class Span(Struct, frozen=True, kw_only=True):
     model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    entry: int | None = None
+    """Its message's place in the log, from 1."""
+    merged: tuple[str, ...] = ()
+    """The ids of other spans that stood for the same call."""
     extra: dict[str, Any] = {}
 
     @property

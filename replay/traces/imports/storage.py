@@ -22,14 +22,10 @@ def runs_named(store: Store, name: str) -> list[int]:
 def run_holding(store: Store, outline: Outline) -> int | None:
     """The run that has all of this trace. One that was exported before it had ended does not."""
     for run in reversed(runs_named(store, outline.trace.id)):
-        is_part = store.run(run).setup.extra.get("trace") != outline.trace.id
+        is_part = store.run(run).setup.trace != outline.trace.id
         if is_part or outline.trace.abridged:
             return run
-        stored = {
-            name: step
-            for step in store.steps(run)
-            for name in [step.opening.extra.get("id"), *step.opening.extra.get("also", ())]
-        }
+        stored = {name: step for step in store.steps(run) for name in [step.opening.span, *step.opening.merged_spans]}
         if all(_is_stored(placed, stored.get(placed.span.id), outline) for placed in outline.steps):
             return run
     return None
@@ -43,7 +39,7 @@ def _is_stored(placed: Placed, step: Step | None, outline: Outline) -> bool:
 
 def write_run(store: Store, outline: Outline, format: str, place: Place) -> int:
     trace = outline.trace
-    source = {"format": format, "file": os.path.basename(place.file), "trace": trace.id}
+    source = {"format": format, "file": os.path.basename(place.file)}
     run = store.append(
         Run(
             system=trace.system or format,
@@ -54,7 +50,7 @@ def write_run(store: Store, outline: Outline, format: str, place: Place) -> int:
             repeat=trace.repeat,
             purpose="import",
             started_at=outline.start,
-            setup=Setup(extra=trace.extra | source | ({} if outline.timed else {"untimed": True})),
+            setup=Setup(trace=trace.id, untimed=not outline.timed, extra=trace.extra | source),
         )
     )
     for placed in outline.steps:
@@ -91,7 +87,7 @@ def _write_step(store: Store, run: int, placed: Placed, *, exact: bool) -> None:
             digest=given.digest,
             input=store.put(given),
             started_at=placed.start,
-            opening=Opening(role=span.role, extra=span.extra | {"id": span.id}),
+            opening=Opening(role=span.role, span=span.id, merged_spans=span.merged, entry=span.entry, extra=span.extra),
         )
     )
     if span.ending or span.error or span.output is not None or span.has_tokens:
@@ -122,14 +118,14 @@ def _input(value: Any, place: Place, *, exact: bool) -> Encoded:
 
 
 def _whole(value: Encoded, place: Place) -> Encoded:
-    if value.unstorable:
-        raise BadFile(place, TOO_DEEP if "nested" in value.unstorable else f"a value is too large: {value.unstorable}")
+    if value.omission:
+        raise BadFile(place, TOO_DEEP if value.omission.too_deep else f"a value is too large: {value.unstorable}")
     return disowned(value)
 
 
 def write_mark(store: Store, run: int, mark: Mark) -> bool | None:
     """Whether the label is new. None if the run has no such message."""
-    step = next((step for step in store.steps(run) if step.opening.extra.get("entry") == mark.entry), None)
+    step = next((step for step in store.steps(run) if step.opening.entry == mark.entry), None)
     if step is None:
         return None
     # The agent that people blamed stands, even where another spoke at the step that they named.

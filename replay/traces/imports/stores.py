@@ -71,7 +71,7 @@ def add_runs(store: Store, file: str) -> Tally:
 def _known(store: Store, source: Store, run: Run, same_time: list[Run]) -> int | None:
     if run.purpose == "import":  # Two people may have imported one trace.
         outline = [(step.name, step.digest) for step in source.steps(run.id)]
-        for number in storage.runs_named(store, str(run.setup.extra.get("trace"))):
+        for number in storage.runs_named(store, str(run.setup.trace)):
             if [(step.name, step.digest) for step in store.steps(number)] == outline:
                 return number
     wanted = identity(source, run) if same_time else None
@@ -99,7 +99,7 @@ def _opened(file: str, own: Store) -> Iterator[Store]:
         except BadFile:
             raise
         except (ReplayError, msgspec.MsgspecError, zstandard.ZstdError, RecursionError, TypeError, ValueError) as error:
-            if isinstance(error, StoreError) and str(own.path) in str(error):
+            if isinstance(error, StoreError) and error.store == own.path:
                 raise
             raise BadFile(place, str(error).replace(str(copy), "this file")) from None
 

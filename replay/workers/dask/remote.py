@@ -145,7 +145,7 @@ def _compare(wanted: Identity, job: Job, station: _Station) -> Identity:
     asking = Job(job.program, job.store, plan=plan, ask=f"{survey.__name__}:identify", question=names)
     report = station.attempt(asking, survey.TIMEOUT).report
     if report is None or report.answer is None:
-        why = report.refusal[1] if report and report.refusal else "Its process died."
+        why = report.refusal.reason if report and report.refusal else "Its process died."
         raise ReplayError(
             f"The program loads here, but not on a worker, which needs the same packages and variables. {why}"
         )

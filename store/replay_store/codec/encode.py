@@ -28,13 +28,42 @@ _to_json = msgspec.json.Encoder().encode
 _to_canonical_json = msgspec.json.Encoder(order="sorted").encode
 
 
+_TOO_DEEP = f"value that holds itself, or is nested more than {MAX_DEPTH} deep"
+
+
+class Omission(msgspec.Struct, frozen=True):
+    """A part of a value that could not be stored."""
+
+    path: str | None
+    """None if it is the whole value."""
+    what: str
+    """Its class or, where that is not the reason, a description."""
+
+    @property
+    def too_deep(self) -> bool:
+        return self.what == _TOO_DEEP
+
+    @property
+    def is_lazy(self) -> bool:
+        """It is work that has yet to be awaited or iterated."""
+        return self.what.endswith(("coroutine", "generator"))
+
+    def __str__(self) -> str:
+        return f"it is a {self.what}" if self.path is None else f"`{self.path}` is a {self.what}"
+
+
 class Encoded(msgspec.Struct, frozen=True):
     text: bytes
     tree: Any
     """Before its secrets were hidden: never to be stored."""
-    unstorable: str | None = None
-    """Where in the value the first part that was left out lies, and what it was."""
+    omission: Omission | None = None
+    """The first part that was left out."""
     hides_nothing: bool = False
+
+    @property
+    def unstorable(self) -> str | None:
+        """The omission, in words."""
+        return None if self.omission is None else str(self.omission)
 
     @property
     def digest(self) -> str:
@@ -86,18 +115,18 @@ def from_tree(tree: Any, *, complete: bool = False) -> Encoded:
     text = _hidden(whole := _to_json(tree))
     if len(text) > MAX_BYTES:
         return from_tree(_left_out(f"value of more than {MAX_BYTES >> 20} MB"))
-    return Encoded(text, tree, None if complete else _first_unstorable(tree, ""), text is whole)
+    return Encoded(text, tree, None if complete else _first_omission(tree, ""), text is whole)
 
 
-def _first_unstorable(tree: Any, path: str) -> str | None:
+def _first_omission(tree: Any, path: str) -> Omission | None:
     parts: Any = ()
     if isinstance(tree, list):
         parts = ((item, f"{path}.{at}") for at, item in enumerate(tree))
     elif isinstance(tree, dict):
         if tree.get("$") == "unstorable":
-            return f"`{path[1:]}` is a {tree['v']}" if path else f"it is a {tree['v']}"
+            return Omission(path[1:] if path else None, str(tree["v"]))
         parts = ((item, path if "$" in tree else f"{path}.{key}") for key, item in tree.items())
-    return next(filter(None, (_first_unstorable(item, where) for item, where in parts)), None)
+    return next(filter(None, (_first_omission(item, where) for item, where in parts)), None)
 
 
 def _left_out(what: str) -> dict[str, str]:
@@ -122,7 +151,7 @@ class _Walk:
         try:
             return self.tree(value, MAX_DEPTH)
         except RecursionError:
-            return self.leave_out(f"value that holds itself, or is nested more than {MAX_DEPTH} deep")
+            return self.leave_out(_TOO_DEEP)
         except Exception as error:
             return self.leave_out(f"{type(value).__name__} that could not be read ({type(error).__name__})")
 

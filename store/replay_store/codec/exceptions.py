@@ -24,11 +24,6 @@ def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {message}" if message else type(error).__name__
 
 
-def error_type(error: str | None) -> str | None:
-    """The class in a stored error's summary."""
-    return error and error.partition(":")[0]
-
-
 def take_apart(error: BaseException) -> tuple[list[Any], dict[str, Any]]:
     """Its arguments and its attributes."""
     held = classes.attributes(error)

@@ -17,6 +17,7 @@ from replay_cli.web.markup import Node, h, render
 from replay_cli.web.swapping import Swaps
 from replay_cli.web.views import frame, parts
 from replay_cli.web.visits import Visits
+from replay_store.errors import NotFound
 from replay_store.store import Store
 
 T = TypeVar("T")
@@ -97,7 +98,7 @@ def route(path: str, handle: Callable[[Call], Response], method: str = "GET") ->
         try:
             return await run_in_threadpool(answer, request, bytes(content))
         except InputError as error:
-            missing = method == "GET" and (bool(request.path_params) or str(error).startswith("There is no "))
+            missing = method == "GET" and (bool(request.path_params) or isinstance(error, NotFound))
             return failure(request, str(error), 404 if missing else 400, getattr(error, "field", None))
         except ReplayError as error:
             return failure(request, str(error), 409)
