@@ -34,7 +34,7 @@ def config(name: str, default: Any = None) -> Any:
         return type(default)(given) if type(default) in (int, float) else given
     except (KeyError, ValueError):
         reason = f"The setting {name}={given} must be like its default, {default!r}."
-        raise frame.session.stop("input", reason, frame.step) from None
+        raise frame.stop("input", reason) from None
 
 
 def unrecorded() -> AbstractContextManager[None]:
@@ -46,5 +46,5 @@ def unrecorded() -> AbstractContextManager[None]:
 def usage(input_tokens: int = 0, output_tokens: int = 0, model: str | None = None) -> None:
     """Report what the current model step spent. Not needed if it returns the provider's response."""
     frame = current()
-    if frame is not None and frame.step is not None and not frame.hidden:
-        frame.step.usage.add(input_tokens, output_tokens, model)
+    if frame is not None and not frame.hidden and (step := frame.handle) is not None:
+        step.report_usage(input_tokens, output_tokens, model)

@@ -124,8 +124,7 @@ class Recording:
             self.lose(error)
             return None
         self.runs.append(run)
-        session = Session(Journal(store, run, self.lose), Plan(fire=True))
-        session.system = system.function
+        session = Session(Journal(store, run, self.lose), Plan(fire=True), system=system.function)
         session.world.start()
         return session
 

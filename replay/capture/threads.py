@@ -35,7 +35,7 @@ def _thread_start(original: Any) -> Any:
 
             vars(thread)["run"] = run
             if not thread.daemon:
-                frame.session.background.append(lambda: not thread.is_alive())
+                frame.session.wait_for(lambda: not thread.is_alive())
         original(thread)
 
     return start
@@ -53,8 +53,7 @@ def _pool_submit(original: Any) -> Any:
 
         with context.inside(None):  # A thread that the pool starts now will serve other steps later.
             future: Future[Any] = original(pool, work)
-        frame.session.background.append(future.done)
-        waits.follow(future, function, frame.session.given_up)
+        frame.session.follow_job(future, function)
         return future
 
     return submit

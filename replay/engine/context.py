@@ -6,13 +6,14 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+from replay.engine.calls.handle import StepHandle
 from replay.engine.definitions import Definition, arguments_for
 from replay_store.errors import ReplayError
-from replay_store.records import StopKind
 
 if TYPE_CHECKING:
     from replay.engine.calls.steps import OpenStep
     from replay.engine.session import Session
+    from replay_store.records import StopKind
 
 INSIDE_REPLAY = "REPLAY_INSIDE_REPLAY"
 """Set while a replay runs, so that processes which the program starts fire nothing either. It names a folder, in
@@ -22,7 +23,7 @@ which such a process leaves word of what it was asked to do."""
 class Stop(BaseException):
     """Ends a run. Not an Exception, so that a program which catches those does not carry on."""
 
-    def __init__(self, kind: StopKind, reason: str) -> None:
+    def __init__(self, kind: "StopKind", reason: str) -> None:
         super().__init__(kind, reason)
         self.kind: StopKind = kind
         self.reason = reason
@@ -60,6 +61,25 @@ class Frame:
     def spawn(self) -> "Frame":
         """The frame of a new thread or task. Its lane is the same in each replay, however they are scheduled."""
         return Frame(self.session, self.step, f"{self.lane}.{next(self._spawned)}", self.hidden, self.within)
+
+    def branch(self, number: int) -> "Frame":
+        """The frame of parallel work that a framework has numbered itself."""
+        return Frame(self.session, self.step, f"{self.lane}.{number}")
+
+    @property
+    def handle(self) -> StepHandle | None:
+        """Its step, for code outside the engine."""
+        return None if self.step is None else StepHandle(self.step)
+
+    def stop(self, kind: "StopKind", reason: str) -> Stop:
+        """Stop its run from here. Gives what to raise."""
+        assert self.session is not None
+        return self.session.stop(kind, reason, self.step)
+
+    def permit(self, definition: Definition, why: str) -> None:
+        """Stop its run, unless this function may really run here."""
+        assert self.session is not None
+        self.session.permit(definition, definition.label, self.step, why)
 
     def hide(self) -> "Frame":
         return Frame(self.session, self.step, self.lane, True, self.within)

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -19,6 +20,7 @@ from replay.engine.journal import Journal
 from replay.engine.plans import Plan
 from replay.engine.playback.playback import Playback
 from replay.engine.playback.salvage import Salvage
+from replay.engine.state import waits
 from replay.engine.state.files import Files
 from replay.engine.world.world import World
 from replay_store.records import RunEnd, StopKind
@@ -67,6 +69,10 @@ class Session:
         playback: Playback | None = None,
         meter: Meter | None = None,
         folders: tuple[Path, Path] | None = None,
+        *,
+        system: Callable[..., Any] | None = None,
+        clock: ProgramClock | None = None,
+        on_stop: Callable[[], None] | None = None,
     ) -> None:
         """With `folders`, resources are copied into the first. The second is shared by a command's runs."""
         self.journal = journal
@@ -77,12 +83,12 @@ class Session:
         self.root = Frame(self)
         self.world = World(self, *folders or ())
         self.guard = threading.RLock()
-        self.clock: ProgramClock | None = None
+        self.clock = clock
         self.oracles: dict[str, Callable[..., Any]] = {}
-        self.system: Callable[..., Any] | None = None
-        self.on_stop: Callable[[], None] | None = None
+        self.system = system
+        self._on_stop = on_stop
 
-        self.began = time.time()
+        self._began = time.time()
         self.environment = dict(os.environ)
         self.importing = False
         self.returned = False
@@ -95,15 +101,75 @@ class Session:
         """The warnings that a regression test fails on."""
         self.files = Files()
         self.seen: set[Definition] = set()
-        self.background: list[Callable[[], bool]] = []
+        self._background: list[Callable[[], bool]] = []
         """For each thread and pool job that the program started: whether it is done."""
-        self.given_up: dict[object, str] = {}
+        self._given_up: dict[object, str] = {}
         """The pool jobs whose result it last asked for in vain, with their functions' names."""
-        self.open_streams: dict[int, Callable[[], None]] = {}
+        self._open_streams: dict[int, Callable[[], None]] = {}
         self.divergence: Divergence | None = None
         self.rehearsed: dict[int, bytes | None] = {}
         """The targets that a verify reached, with each one's substitute as converted."""
-        self.errors = outages.Accounts()
+        self._errors = outages.Accounts()
+
+    # Its stages
+
+    @contextmanager
+    def importing_program(self) -> Iterator[None]:
+        self.importing = True
+        try:
+            yield
+        finally:
+            self.importing = False
+
+    def loaded(self, system: Callable[..., Any], oracles: dict[str, Callable[..., Any]]) -> None:
+        self.system, self.oracles = system, oracles
+
+    def begin(self, at: float | None) -> None:
+        """The system is about to be called: in a replay, `at` the time when it was in the recording."""
+        if self.clock is not None and at is not None:
+            self.clock.set(at)
+        self._began = time.time()
+
+    def wind_down(self, grace: float) -> None:
+        """The system has returned. Its threads get `grace` seconds to finish."""
+        self.returned, deadline = True, time.monotonic() + grace
+        while self.stopped is None and not all(done() for done in list(self._background)):
+            if time.monotonic() > deadline:
+                self.warn(f"A thread was still working {grace:g} s after the system returned, and was ended.")
+                break
+            time.sleep(0.005)
+        self._close_streams()
+
+    # What it is told as it goes
+
+    def note_call(self, definition: Definition) -> bool:
+        """True for the first stored call of an agent, model or tool."""
+        if definition in self.seen or definition.kind == "value" or not self.journal.writing:
+            return False
+        self.seen.add(definition)
+        return True
+
+    def wait_for(self, is_done: Callable[[], bool]) -> None:
+        """The program has started work that may outlast the system's call."""
+        self._background.append(is_done)
+
+    def follow_job(self, future: "Future[Any]", function: Callable[..., Any]) -> None:
+        """The program has given this function to a thread pool."""
+        self.wait_for(future.done)
+        waits.follow(future, function, self._given_up)
+
+    def stream_opened(self, stream: object, abandon: Callable[[], None]) -> None:
+        self._open_streams[id(stream)] = abandon
+
+    def stream_ended(self, stream: object) -> None:
+        self._open_streams.pop(id(stream), None)
+
+    def note_rehearsed(self, target: int, substitute: bytes | None) -> None:
+        self.rehearsed[target] = substitute
+
+    def note_replayed_error(self, error: BaseException) -> None:
+        """It comes from the log, so it is no new outage wherever it is raised."""
+        self._errors.add(error)
 
     def warn(self, warning: str, *, lapse: bool = False) -> None:
         self.warnings[warning] = None
@@ -122,18 +188,26 @@ class Session:
             step.used.update(used)
             step = step.parent
 
+    # Stopping
+
     def stop(self, kind: StopKind, reason: str, step: "OpenStep | None" = None) -> Stop:
         """Latch a stop, and give it to be raised. The first one stands. The steps around get no end,
         since whatever they return after swallowing it is not their reply."""
         with self.guard:
             if self.stopped is None:
                 self.stopped = Stop(kind, reason)
-                if self.on_stop is not None:
-                    self.on_stop()
+                if self._on_stop is not None:
+                    self._on_stop()
             while step is not None:
                 step.cut_short = True
                 step = step.parent
             return Stop(self.stopped.kind, self.stopped.reason)
+
+    def diverge(self, divergence: "Divergence", around: "OpenStep | None") -> Stop:
+        with self.guard:
+            if self.stopped is None:
+                self.divergence = divergence
+            return self.stop("diverged", divergence.what, around)
 
     def stop_at_end(self) -> Stop:
         """A run that was cut short has reproduced once its verify gets as far."""
@@ -171,10 +245,10 @@ class Session:
         return self.playback is None or not self.playback.may_have_fired(name)
 
     def is_new_outage(self, error: BaseException) -> bool:
-        return self.errors.is_new_outage(error)
+        return self._errors.is_new_outage(error)
 
-    def close_streams(self) -> None:
-        for abandon in list(self.open_streams.values()):
+    def _close_streams(self) -> None:
+        for abandon in list(self._open_streams.values()):
             abandon()
 
     def end(self, end: RunEnd) -> None:
@@ -182,7 +256,7 @@ class Session:
             if self.closed:
                 return
             self.closed = True
-        self.close_streams()
+        self._close_streams()
         self.world.close()
         for review in _reviews:
             review(self)
@@ -193,10 +267,10 @@ class Session:
                 end,
                 details=replace(
                     end.details,
-                    began=self.began,
+                    began=self._began,
                     stale=self.playback and self.playback.objects.stale,
                     missed_updates=self.playback is not None and self.playback.objects.missed_updates,
-                    given_up=tuple(sorted(set(self.given_up.values()))),
+                    given_up=tuple(sorted(set(self._given_up.values()))),
                     used=dict(self.used),
                     warnings=tuple(self.warnings),
                 ),

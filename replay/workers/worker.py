@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import inspect
 import os
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -77,20 +76,17 @@ def _take_over(session: Session) -> None:
 
 
 def _load(program: Program, session: Session) -> System:
-    session.importing = True
     try:
-        system = System.of(programs.load(program.system, "system"))
-        if program.check is not None:
-            system = System(system.function, programs.load(program.check, "check"), system.deterministic)
-        for swap in session.plan.swaps:
-            if swap.oracle is not None:
-                session.oracles[swap.oracle] = programs.load(swap.oracle, "oracle")
+        with session.importing_program():
+            system = System.of(programs.load(program.system, "system"))
+            if program.check is not None:
+                system = System(system.function, programs.load(program.check, "check"), system.deterministic)
+            oracles = {swap.oracle: programs.load(swap.oracle, "oracle") for swap in session.plan.swaps if swap.oracle}
     except Stop as stop:
         if stop.kind == "store":
             raise StoreError(stop.reason) from None
         raise InputError(f"Cannot load {program.system}. While it was being imported: {stop}") from None
-    finally:
-        session.importing = False
+    session.loaded(system.function, oracles)
     return system
 
 
@@ -135,8 +131,16 @@ class _Attempt:
         self.parent = None if job.plan.parent is None else store.run(job.plan.parent)
         playback = None if self.parent is None else Playback(store, self.parent, job.plan)
         journal = Journal(store, job.run, self._store_failed)
-        self.session = Session(journal, job.plan, playback, link if job.metered else None, _folders(job))
-        self.session.on_stop = lambda: link.end_soon(self._report_stop)
+        clock, self.began = self._start_clock()
+        self.session = Session(
+            journal,
+            job.plan,
+            playback,
+            link if job.metered else None,
+            _folders(job),
+            clock=clock,
+            on_stop=lambda: link.end_soon(self._report_stop),
+        )
         self.description: Description | None = None
 
     def _store_failed(self, error: StoreError) -> None:
@@ -146,14 +150,12 @@ class _Attempt:
 
     def run(self) -> Report:
         session, job = self.session, self.job
-        began = self._set_clock()
         _take_over(session)
         system = _load(job.program, session)
         if job.plan.strict:
             self.description = _description(job, system, session)
         row = self.store.run(job.run) if job.run is not None else self.parent
         assert row is not None
-        session.system = system.function
         try:
             session.world.start()
         except Stop:
@@ -161,9 +163,7 @@ class _Attempt:
         task, call = self._task(row), self._call(system, self._task(row))
         self.link.imported()
 
-        if session.clock is not None and began is not None:
-            session.clock.set(began)
-        session.began = time.time()
+        session.begin(self.began)
         if job.plan.strict and session.playback and not session.playback.ended and not session.playback.unmet:
             session.stop_at_end()
             return self._report_stop()
@@ -172,7 +172,7 @@ class _Attempt:
         with context.inside(session.root):
             reply = drive(SYNC.run(call))
         output = encode_result(reply.value)
-        self._let_background_finish()
+        session.wind_down(BACKGROUND_GRACE)
         if (blocked := Path(job.folder, ".blocked")).exists():
             session.stop("blocked", f"{blocked.read_text()} {how_to_classify()}")
         if (elsewhere := Path(job.folder, ".unrecorded")).exists():
@@ -188,18 +188,18 @@ class _Attempt:
             end = grading.stopped(stop)
         return self._report(end, output)
 
-    def _set_clock(self) -> float | None:
-        """Modules are imported at the recorded time too. Gives the time at which the system was called."""
+    def _start_clock(self) -> tuple[ProgramClock | None, float | None]:
+        """Modules are imported at the recorded time too. Also gives the time at which the system was called."""
         run = self.parent
         if run is None or self.job.plan.clock == "now":
-            return None
+            return None, None
         began = run.end and run.end.details.began
         while run.parent is not None and run.purpose != "import":
             run = self.store.run(run.parent)
         own_clock = began is not None and not 0 <= began - run.started_at < 600  # The program had moved it.
-        self.session.clock = ProgramClock(began if began and own_clock else run.started_at)
-        self.stack.callback(self.session.clock.stop)
-        return began or next((step.started_at for step in self.store.steps(run.id)), run.started_at)
+        clock = ProgramClock(began if began and own_clock else run.started_at)
+        self.stack.callback(clock.stop)
+        return clock, began or next((step.started_at for step in self.store.steps(run.id)), run.started_at)
 
     def _task(self, run: Run) -> Task:
         try:
@@ -226,18 +226,6 @@ class _Attempt:
             return list(result) if inspect.isgenerator(result) else result
 
         return call
-
-    def _let_background_finish(self) -> None:
-        session, deadline = self.session, time.monotonic() + BACKGROUND_GRACE
-        session.returned = True
-        while session.stopped is None and not all(done() for done in list(session.background)):
-            if time.monotonic() > deadline:
-                session.warn(
-                    f"A thread was still working {BACKGROUND_GRACE:g} s after the system returned, and was ended."
-                )
-                break
-            time.sleep(0.005)
-        session.close_streams()
 
     def _report_stop(self) -> Report:
         assert self.session.stopped is not None

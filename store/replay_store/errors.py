@@ -1,6 +1,9 @@
 """Errors meant for the person who has to fix them: each message gives the cause and the fix."""
 
-from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 class ReplayError(Exception):
@@ -18,7 +21,7 @@ class NotFound(InputError):
 class StoreError(ReplayError):
     """The store could not be read or written."""
 
-    def __init__(self, *message: object, store: Path | None = None) -> None:
+    def __init__(self, *message: object, store: "Path | None" = None) -> None:
         super().__init__(*message)
         self.store = store
         """Its file, where that is known."""

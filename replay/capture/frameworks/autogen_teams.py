@@ -20,7 +20,7 @@ from autogen_core.models import AssistantMessage, FunctionExecutionResult
 from autogen_core.tools import BaseTool, StaticWorkbench, StreamTool
 
 from replay.capture.foreign import is_decorated
-from replay.capture.frameworks.steps import Span, Steps, is_recording, is_target, open_step, reads_the_same
+from replay.capture.frameworks.steps import Span, Steps, is_recording, open_step, reads_the_same
 from replay.capture.frameworks.views import view
 from replay.capture.http.dialects.dialect import parsed
 from replay.capture.patching import patched
@@ -54,7 +54,7 @@ def _intercepting(steps: Steps, original: Any) -> Any:
             return found
         step = open_step()
         # One of its two methods calls the other.
-        in_own_turn = step is not None and (step.definition.kind, step.call.name) == ("agent", agent.name)
+        in_own_turn = step is not None and (step.definition.kind, step.name) == ("agent", agent.name)
         if in_own_turn or is_decorated(found):
             return found
         return partial(_reply if name == "on_messages" else _events, steps, agent, found)
@@ -75,7 +75,7 @@ async def _events(steps: Steps, agent: Any, method: Any, messages: Any, *args: A
     span = await steps.span(
         agent.name, {"messages": messages}, view=lambda _: view({"messages": briefs}), accept=turn.accept
     )
-    hold, held = is_target(span.frame.step), []
+    hold, held = span.is_target, []
     async with aclosing(method(messages, *args, **kwargs)) as inner:
         try:
             while not isinstance(event := await _next(inner, span), Response):
@@ -124,8 +124,8 @@ class _Turn:
         self._memory = getattr(getattr(agent, "_model_context", None), "_messages", None)
 
     async def conclude(self, span: Span, response: Any) -> Any:
-        if (step := span.frame.step) is not None and not isinstance(self._agent, AssistantAgent):
-            step.kept_reply = self._memory is not None or bool(self._before and self._before.edits())
+        if not isinstance(self._agent, AssistantAgent):
+            span.note_kept_reply(self._memory is not None or bool(self._before and self._before.edits()))
         reply = _reply_of(response.chat_message)
         given = await span.close(reply)
         if reads_the_same(given, reply):

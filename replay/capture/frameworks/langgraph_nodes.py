@@ -25,11 +25,10 @@ from langgraph.pregel._write import ChannelWrite
 
 from replay.capture.foreign import is_decorated
 from replay.capture.frameworks.langgraph_values import Commanded, Fitter, Translator, holds_message, ids_in, simplified
-from replay.capture.frameworks.steps import Steps, is_target, open_step
+from replay.capture.frameworks.steps import Steps, open_step
 from replay.capture.frameworks.views import Viewer
-from replay.capture.http.exchanges import streamed_in
 from replay.capture.patching import patched
-from replay.engine.context import Frame, current, inside
+from replay.engine.context import current, inside
 from replay_store.codec import classes
 
 _TO_NODE = "branch:to:"
@@ -126,7 +125,7 @@ class _Visit:
         frame, path = current(), self._config["metadata"].get("langgraph_path", ())
         if frame is None or frame.hidden or path[:1] != (PUSH,) or not isinstance(path[1], int):
             return nullcontext()
-        return inside(Frame(frame.session, frame.step, f"{frame.lane}.{path[1] + 1}"))
+        return inside(frame.branch(path[1] + 1))
 
     def step(self, body: Callable[[], Any]) -> Any:
         name, function = self._config["metadata"]["langgraph_node"], _function_of(self._runnable)
@@ -163,8 +162,7 @@ class _Visit:
     def running(self) -> Iterator[Any]:
         """Gives the node's config. A target's tokens are not streamed: the reader gets its message, once replaced."""
         step, config = open_step(), self._config
-        end = step and step.recorded and step.recorded.end
-        if is_target(step) and end and not end.closing.changed_self:
+        if step is not None and step.is_target and step.kept_nothing_when_recorded:
             config = config | {"tags": [*config.get("tags", ()), TAG_NOSTREAM]}
         token = var_child_runnable_config.set(config)
         try:
@@ -183,8 +181,8 @@ class _Visit:
         """A command for the parent graph travels as an exception. It is the node's reply all the same."""
         shown = self._translator.node_reply(result.args[0] if isinstance(result, ParentCommand) else result)
         self._ran = shown, result
-        if (step := open_step()) is not None and step in streamed_in:
-            step.kept_reply = self._streams_past_reply(shown)
+        if (step := open_step()) is not None and step.streamed_inside:
+            step.note_kept_reply(self._streams_past_reply(shown))
         return shown
 
     def deliver(self, reply: Any) -> Any:

@@ -21,7 +21,7 @@ from openai._models import construct_type
 from openai.types.responses import ResponseOutputItem, ResponseStreamEvent
 
 from replay.capture.foreign import is_decorated
-from replay.capture.frameworks.steps import Span, Steps, is_recording, is_target, open_step, reads_the_same
+from replay.capture.frameworks.steps import Span, Steps, is_recording, open_step, reads_the_same
 from replay.capture.http.dialects import openai_responses
 from replay.capture.http.dialects.dialect import Said, ToolCall, parsed
 from replay.capture.http.request import renumbered
@@ -189,23 +189,18 @@ async def _take_turn(stint: _Stint, turn: Any) -> Any:
             result = await turn()
     except BaseException as error:
         if span.is_open:
-            _mark_kept(span)
+            span.note_kept_reply()
             await span.fail(error)
         raise
     finally:
         _stint.reset(token)
     if span.is_open and isinstance(result.next_step, NextStepFinalOutput):  # A tool's result ended the run.
-        if is_target(span.frame.step):
-            _mark_kept(span)
+        if span.is_target:
+            span.note_kept_reply()
         result.next_step.output = await span.close(result.next_step.output)
     elif span.is_open and not isinstance(result.next_step, NextStepRunAgain):  # It waits for an approval.
         span.abandon()
     return result
-
-
-def _mark_kept(span: Span) -> None:
-    if span.frame.step is not None:
-        span.frame.step.kept_reply = True
 
 
 def _noting_handoffs(original: Any) -> Any:
@@ -234,7 +229,7 @@ def _responding(original: Any) -> Any:
 
 def _streaming(original: Any) -> Any:
     async def events(stint: _Stint, inner: Any) -> AsyncIterator[Any]:
-        hold, held, done = is_target(stint.span.frame.step), [], []
+        hold, held, done = stint.span.is_target, [], []
         async with aclosing(inner):
             async for event in inner:
                 held.append(event)
@@ -292,7 +287,7 @@ def _noting_outages(original: Any) -> Any:
 
     async def handle(*, error: BaseException, **kwargs: Any) -> Any:
         if (step := open_step()) is not None and step.definition.kind == "tool":
-            step.outage |= step.session.is_new_outage(error)
+            step.note_swallowed(error)
         return await original(error=error, **kwargs)
 
     return handle
@@ -307,7 +302,7 @@ def _guarded(original: Any) -> Any:
                 "recorded, so a replay cannot get past it. Make it a function tool."
             )
             if not frame.session.plan.fire:
-                raise frame.session.stop("blocked", reason, frame.step)
+                raise frame.stop("blocked", reason)
             frame.session.warn(reason)
         return await original(*args, **kwargs)
 

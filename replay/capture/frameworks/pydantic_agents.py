@@ -17,7 +17,7 @@ from pydantic_ai.toolsets import WrapperToolset
 from pydantic_core import to_json, to_jsonable_python
 
 from replay.capture.foreign import is_decorated
-from replay.capture.frameworks.steps import Steps, is_target, open_step, reads_the_same
+from replay.capture.frameworks.steps import Steps, open_step, reads_the_same
 from replay.capture.frameworks.views import view
 from replay.capture.patching import patched
 from replay.engine.context import current
@@ -112,7 +112,8 @@ class _Recording(AbstractCapability[Any]):  # type: ignore[misc]
     async def wrap_run(self, ctx: Any, *, handler: Any) -> Any:
         async def body() -> Any:
             if (step := open_step()) is not None:
-                self.is_target, step.kept_reply = is_target(step), not self.reads_result_only
+                self.is_target = step.is_target
+                step.note_kept_reply(not self.reads_result_only)
             self.result = await handler()
             return self.result.output
 

@@ -8,17 +8,15 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from replay.capture.foreign import Foreign
 from replay.capture.frameworks.instrument import Declarations
 from replay.capture.frameworks.views import view
+from replay.engine.calls.handle import StepHandle
 from replay.engine.context import Frame, current
 from replay.engine.wrappers import wrap
 from replay_store.codec.plain import plain_value
-
-if TYPE_CHECKING:
-    from replay.engine.calls.steps import OpenStep
 
 
 class Steps:
@@ -134,6 +132,14 @@ class Span:
     def is_open(self) -> bool:
         return not self._outcome.done()
 
+    @property
+    def is_target(self) -> bool:
+        return (step := self.frame.handle) is not None and step.is_target
+
+    def note_kept_reply(self, kept: bool = True) -> None:
+        if (step := self.frame.handle) is not None:
+            step.note_kept_reply(kept)
+
     async def close(self, reply: Any) -> Any:
         """Gives the reply, or its substitute."""
         self._outcome.set_result(reply)
@@ -156,16 +162,9 @@ def is_recording() -> bool:
     return frame is not None and frame.session is not None and not frame.hidden and not frame.session.closed
 
 
-def open_step() -> "OpenStep | None":
+def open_step() -> StepHandle | None:
     frame = current()
-    return frame.step if frame is not None and is_recording() else None
-
-
-def is_target(step: "OpenStep | None") -> bool:
-    """Whether its reply may be replaced, so that nothing of it should be passed on before it ends."""
-    if step is None or step.swap is None or step.swap.model is not None:
-        return False
-    return not step.session.plan.strict or (step.recorded is not None and step.recorded.origin == "swapped")
+    return frame.handle if frame is not None and is_recording() else None
 
 
 def reads_the_same(a: Any, b: Any) -> bool:

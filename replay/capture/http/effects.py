@@ -14,7 +14,7 @@ _NO_TOKEN = b'{"access_token": "replayed", "token_type": "Bearer", "expires_in":
 
 def enclosing(frame: Frame) -> Definition | None:
     """The innermost step around this code, whether or not its call is recorded."""
-    return frame.within or (frame.step.definition if frame.step and not frame.hidden else None)
+    return frame.within or (step.definition if not frame.hidden and (step := frame.handle) else None)
 
 
 def licensing_tool(frame: Frame) -> Definition | None:
@@ -22,10 +22,10 @@ def licensing_tool(frame: Frame) -> Definition | None:
 
     A write may run in a replay because its resources are private copies. No server is.
     """
-    tool, step = enclosing(frame), frame.step
+    tool, step = enclosing(frame), frame.handle
     if tool is None or tool.kind != "tool" or tool.effect == "write":
         return None
-    replaced = tool.stand_in is not None if frame.within else step is not None and (step.stood_in or step.off)
+    replaced = tool.stand_in is not None if frame.within else step is not None and not step.runs_own_body
     return None if replaced else tool
 
 

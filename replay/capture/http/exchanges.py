@@ -5,11 +5,10 @@ in a replay gives back the recorded ones.
 """
 
 import inspect
-import weakref
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import aclosing, closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from replay.capture.ambient import unrecorded
 from replay.capture.foreign import Foreign
@@ -19,12 +18,10 @@ from replay.capture.http.dialects.dialect import Json, Said
 from replay.capture.http.endpoints import endpoint_of
 from replay.capture.http.request import Request, http_input, model_input
 from replay.capture.http.substitutes import forge
+from replay.engine.calls.handle import StepHandle
 from replay.engine.context import current
 from replay.engine.outages import is_outage_status
 from replay.engine.wrappers import wrap
-
-if TYPE_CHECKING:
-    from replay.engine.calls.steps import OpenStep
 
 Items = Generator[Any, None, None]
 AsyncItems = AsyncGenerator[Any, None]
@@ -32,12 +29,9 @@ AsyncItems = AsyncGenerator[Any, None]
 _DECLARING = 'send it inside a @replay.tool(effect="read"), or declare a model\'s API with replay.model_endpoint'
 _PRETENDED = Head(200, [("content-type", "application/json")], "OK")
 
-streamed_in: "weakref.WeakSet[OpenStep]" = weakref.WeakSet()
-"""The steps inside which a model's reply was streamed, and so may have reached the program before their own."""
-
 
 @dataclass(eq=False)
-class Sent(Foreign):
+class RequestDefinition(Foreign):
     licensed: bool = False
     """It is made by a tool that has been let fire."""
     signature = inspect.signature(lambda request: None)
@@ -54,7 +48,9 @@ def _the_request(arguments: Json) -> Any:
 def is_captured() -> bool:
     """Whether a request made here is ours to handle. One client may send through another."""
     frame = current()
-    return frame is not None and (frame.hidden or not isinstance(frame.step and frame.step.definition, Sent))
+    return frame is not None and (
+        frame.hidden or not isinstance((step := frame.handle) and step.definition, RequestDefinition)
+    )
 
 
 class Exchange:
@@ -66,7 +62,7 @@ class Exchange:
         self._endpoint = endpoint_of(request.method, request.url, request.fields)
         self._dialect = self._endpoint and self._endpoint.dialect
         self._sent = request
-        self._step: OpenStep | None = None
+        self._step: StepHandle | None = None
         """The step that the tokens are counted to, if the request is really sent."""
         self._received: list[Any] = []
         self._packed: tuple[list[Any], Answer | None, Said | None] = ([], None, None)
@@ -144,7 +140,8 @@ class Exchange:
         if self._dialect is None:
             return self.request.method == "HEAD"
         body = b"".join(self._given).replace(b"\r\n", b"\n")
-        if (session := self._frame.session) is not None and (target := server_state.target_around(self._frame.step)):
+        session, step = self._frame.session, self._frame.handle
+        if session is not None and step is not None and (target := step.nearest_target()):
             said = answers.pack([Head(200, []), body], self.request, self._dialect)[1]
             if said is not None and said.id is not None:
                 server_state.note_replaced(session, said.id, target)
@@ -160,20 +157,24 @@ class Exchange:
         if effects.is_upload(request) or effects.is_sign_in(request):
             return aside(effects.pretended_reply(request, session.plan if session else None))
         if session is not None and self._dialect is not None and not frame.hidden:
-            server_state.refuse_stale(session, frame.step, request.fields)
-            if request.fields.get("stream"):
-                streamed_in.update(server_state.around(frame.step))
+            server_state.refuse_stale(frame, request.fields)
+            if request.fields.get("stream") and (step := frame.handle):
+                step.note_streaming()
         if (around := effects.enclosing(frame)) is not None and around.kind == "model":
             return fetch(None)
         options: Json = {"accept": self._accept, "pack": self._pack, "unpack": self._unpack, "view": _the_request}
         if self._endpoint is not None:
             dialect, ignore = self._endpoint
-            return wrap(Sent("model", fetch, dialect.name, ignore=ignore, **options))(model_input(request, dialect))
+            return wrap(RequestDefinition("model", fetch, dialect.name, ignore=ignore, **options))(
+                model_input(request, dialect)
+            )
         if tool := effects.licensing_tool(frame):
             options |= {"declared_effect": tool.declared_effect, "licensed": True}
         elif not effects.only_reads(request):
             options |= {"declared_effect": "irreversible", "declaring": _DECLARING}
-        return wrap(Sent("tool", fetch, f"{request.method} {request.parts.hostname}", **options))(http_input(request))
+        return wrap(RequestDefinition("tool", fetch, f"{request.method} {request.parts.hostname}", **options))(
+            http_input(request)
+        )
 
     # Sending
 
@@ -181,10 +182,14 @@ class Exchange:
         frame, dialect = current(), self._dialect
         if frame is None or frame.session is None:
             return self.request
-        if not frame.hidden and frame.step and (frame is not self._frame or frame.step.definition.kind == "model"):
-            self._step = frame.step
+        if (
+            not frame.hidden
+            and (step := frame.handle)
+            and (frame is not self._frame or step.definition.kind == "model")
+        ):
+            self._step = step
         if dialect is not None:
-            server_state.refuse_live(frame.session, frame.step, self.request.fields)
+            server_state.refuse_live(frame, self.request.fields)
             if self._step and dialect.converses and self.request.model(dialect) and (model := self._step.reroute()):
                 self._sent = self.request.for_model(dialect, model)
         return self._sent
@@ -192,14 +197,15 @@ class Exchange:
     def _arrived(self, item: Any) -> Any:
         if not self._received and self._step is not None:
             # That a stronger model refuses the request says nothing about the target.
-            self._step.outage = is_outage_status(item.status) or (self._sent is not self.request and item.status >= 400)
+            refused = self._sent is not self.request and item.status >= 400
+            self._step.note_outage(is_outage_status(item.status) or refused)
         self._received.append(item)
         return item
 
     def _broke(self) -> None:
         """A request that cannot even be sent may be the substitute's doing, as with a bad address. Not a model's."""
         if self._step is not None and (self._received or self._dialect is not None):
-            self._step.outage = True
+            self._step.note_outage()
 
     def _unpack(self, answer: Answer | None) -> list[Any]:
         return answers.unpack(answer, self.request)
@@ -214,8 +220,9 @@ class Exchange:
             failed = self._received[0].status >= 300 or (said is not None and "error" in said.besides)
             said = said or Said()
             sent = 0 if failed and said.input_tokens is None else said.input_tokens
-            self._step.usage.captured.append((sent, said.output_tokens, model))
-            self._step.outage |= failed and answers.is_unserved(self._received[0].status, answer)
+            self._step.count_request(sent, said.output_tokens, model)
+            if failed and answers.is_unserved(self._received[0].status, answer):
+                self._step.note_outage()
         return answer
 
     def _accept(self, given: Any, recorded: Answer | None) -> Answer | None:

@@ -36,9 +36,9 @@ def _connecting(original: Any) -> Any:
         frame = context.current()
         if frame is not None and frame.session is not None and not frame.hidden:
             _connected.add(frame.session)
-            step = frame.step
+            step = frame.handle
             if frame.session.playback is not None and (step is None or step.definition.kind == "agent"):
-                where = " ".join(filter(None, [_users_line(), step and f"in {step.call.name}"]))
+                where = " ".join(filter(None, [_users_line(), step and f"in {step.name}"]))
                 peer = f"{address[0]}:{address[1]}" if isinstance(address, tuple) else os.fsdecode(address)
                 frame.session.warn(
                     f"A connection to {peer} was made {where or 'outside every step'}, and is not captured, so every "

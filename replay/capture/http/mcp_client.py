@@ -49,8 +49,8 @@ def _requesting(original: Any) -> Any:
                 return await original(session, request, *args, **options)
             except Exception as error:
                 # Frameworks turn the error into text for the model, where it would pass for a result.
-                if (inner := current()) is not None and inner.step is not None and not inner.hidden:
-                    inner.step.outage |= _is_lost(error)
+                if (inner := current()) is not None and not inner.hidden and (step := inner.handle) and _is_lost(error):
+                    step.note_outage()
                 raise
 
         if effects.licensing_tool(frame):

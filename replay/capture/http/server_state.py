@@ -6,14 +6,13 @@ an agent that it never tested.
 """
 
 import weakref
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from replay.capture.foreign import Foreign
 from replay.capture.http.dialects.dialect import Json, at
+from replay.engine.context import Frame
 
 if TYPE_CHECKING:
-    from replay.engine.calls.steps import OpenStep
     from replay.engine.session import Session
 
 _replaced: "weakref.WeakKeyDictionary[Session, dict[str, int]]" = weakref.WeakKeyDictionary()
@@ -23,47 +22,35 @@ _HOSTED = 'offer it with allowed_tools={"read_only": True}, where the provider h
 _RESEND = "Have the program send the whole conversation with each request, and record again."
 
 
-def around(step: "OpenStep | None") -> "Iterator[OpenStep]":
-    while step is not None:
-        yield step
-        step = step.parent
-
-
-def target_around(step: "OpenStep | None") -> int:
-    """The nearest step whose reply is to be replaced, or 0."""
-    swapped = (s for s in around(step) if s.swap and not s.swap.is_control and s.swap.model is None)
-    return next((each.number for each in swapped), 0)
-
-
 def note_replaced(session: "Session", response_id: str, target: int) -> None:
     _replaced.setdefault(session, {})[response_id] = target
 
 
-def refuse_stale(session: "Session", caller: "OpenStep | None", request: Json) -> None:
-    if session.playback is None or session.plan.strict:
+def refuse_stale(frame: Frame, request: Json) -> None:
+    session, caller = frame.session, frame.handle
+    if session is None or session.playback is None or session.plan.strict:
         return
     if request.get("conversation") and session.plan.swaps:
-        raise session.stop("blocked", _CONVERSATION, caller)
+        raise frame.stop("blocked", _CONVERSATION)
     target = _replaced.get(session, {}).get(str(request.get("previous_response_id")))
-    if target is not None and all(step.number != target for step in around(caller)):
-        raise session.stop(
+    if target is not None and not (caller and caller.lies_in(target)):
+        raise frame.stop(
             "blocked",
             "A request continues from the swapped reply through previous_response_id. The server holds the "
             f"recorded reply under that id, so the substitute would never be read. {_RESEND}",
-            caller,
         )
 
 
-def refuse_live(session: "Session", step: "OpenStep | None", request: Json) -> None:
+def refuse_live(frame: Frame, request: Json) -> None:
     """Stop a model call that would change something which a replay cannot put back."""
-    if session.plan.fire:
+    if frame.session is None or frame.session.plan.fire:
         return
     if request.get("conversation"):
-        raise session.stop("blocked", _CONVERSATION, step)
+        raise frame.stop("blocked", _CONVERSATION)
     for label in hosted_servers(request):
         name, why = f"mcp:{label}", "A live model call offers that MCP server's tools, which the provider runs itself"
         tool = Foreign("tool", lambda: None, name, declared_effect="irreversible", declaring=_HOSTED)
-        session.permit(tool, name, step, why)
+        frame.permit(tool, why)
 
 
 def hosted_servers(request: Json) -> list[str]:

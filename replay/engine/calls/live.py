@@ -134,4 +134,4 @@ def _compare(step: OpenStep, output: Encoded | None, changed_self: bool) -> None
         playback.objects.ran_live(step.call, changed_self, step.session.warn)
     elif step.session.plan.strict and recorded and recorded.end and output is not None:
         if output.digest != digest_of(playback.store.tree(recorded.end.output)):
-            playback.replied_differently.append(recorded)
+            playback.note_other_reply(recorded)

@@ -37,7 +37,7 @@ def rebuild(step: OpenStep, recorded: Step) -> Reply:
     if error is not None:
         if not isinstance(error, BaseException):
             raise DecodeError("what is stored as its exception is none")
-        step.session.errors.add(error)
+        step.session.note_replayed_error(error)
     return Reply(decode(store.tree(end.output), step.definition.returns), error)
 
 
@@ -80,9 +80,9 @@ def end_reused(step: OpenStep, **changes: Any) -> None:
     session, playback, recorded = step.session, step.session.playback, step.recorded
     assert playback is not None and recorded is not None
     inner = playback.tree.descendants(recorded.step)
-    playback.reused.update(each.step for each in [recorded, *inner])
+    playback.note_reused(each.step for each in [recorded, *inner])
     if inner:
-        playback.unmet.difference_update(each.step for each in inner)
+        playback.note_met(each.step for each in inner)
         session.journal.copy_inside(step.number, [_as_reused(each) for each in inner])  # The replay is a whole run.
     if (end := _reused_end(recorded)) is not None:
         closing = end.closing

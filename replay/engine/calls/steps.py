@@ -48,10 +48,10 @@ class OpenStep:
     arguments_before: mutations.Snapshot | None = None
     owner_before: mutations.Snapshot | None = None
 
+    # What its `StepHandle` was told.
     outage = False
-    """For integrations: it returned, but what it returned is an outage."""
     kept_reply = False
-    """For integrations: its reply went somewhere that a substitute does not reach."""
+    streamed_inside = False
 
     def __init__(self, style: Style, caller: Frame, call: Call) -> None:
         session = caller.session
@@ -142,9 +142,7 @@ class OpenStep:
 
     def _write_start(self, stream: bool, sees: str | None) -> int:
         session, definition, call, recorded = self.session, self.definition, self.call, self.recorded
-        if definition not in session.seen and definition.kind != "value" and session.journal.writing:
-            session.seen.add(definition)
-            self.first_call = True
+        self.first_call = session.note_call(definition)
         omission = call.input.omission
         opening = Opening(
             source=recorded and recorded.step,
@@ -217,7 +215,7 @@ class OpenStep:
         playback, recorded = self.session.playback, self.recorded
         if playback is not None and recorded is not None and recorded.end is not None:
             playback.pacer.happened(recorded.end.event)
-            playback.unmet.discard(recorded.step)
+            playback.note_met((recorded.step,))
             if not self.session.plan.strict:
                 if self.swap is not None:
                     playback.pacer.disturb()

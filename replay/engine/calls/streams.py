@@ -95,7 +95,7 @@ class _Stream:
                 self._end(Reply(), "abandoned")
             elif is_cancellation(error) and self.step.number:
                 self._end(Reply(error=error), "cancelled")
-            self.step.session.open_streams.pop(id(self), None)
+            self.step.session.stream_ended(self)
             raise
         if isinstance(given.error, GeneratorExit):
             self._end(reply, "abandoned")
@@ -110,7 +110,7 @@ class _Stream:
     async def _open(self) -> None:
         step = self.step
         await step.begin(stream=True)
-        step.session.open_streams[id(self)] = lambda: self._end(Reply(), "abandoned")
+        step.session.stream_opened(self, lambda: self._end(Reply(), "abandoned"))
         if self.substitution is not None:
             await self.substitution.prepare()
         if (reply := reuse.recorded_reply(step)) is not None:
@@ -210,7 +210,7 @@ class _Stream:
             return
         self.ended = True
         step = self.step
-        step.session.open_streams.pop(id(self), None)
+        step.session.stream_ended(self)
         pack = step.definition.pack
         output = encode_result(pack(self.trees)) if pack else from_tree(self.trees)
         if step.reusing is None:

@@ -69,7 +69,7 @@ class Substitution:
         as_recorded = self._swap.is_control or (self.rehearsal and recorded and recorded.origin == "swapped")
         replaced = None if self._given is MISSING else Reply(self._converted(reply))
         if self.rehearsal:
-            step.session.rehearsed[self._swap.step] = replaced and encode_result(replaced.value).text
+            step.session.note_rehearsed(self._swap.step, replaced and encode_result(replaced.value).text)
             replaced = None
         return self._recorded() if as_recorded else replaced
 

@@ -64,19 +64,16 @@ def stop_at(step: "OpenStep", why: Why | None, detail: str) -> Stop:
         what = f"{call.name} was called, and the recording has no such call."
     else:
         what = f"{call.name} was called where the recording has {recorded.name} (step {recorded.step})."
-    with session.guard:
-        if session.stopped is None:
-            session.divergence = Divergence(
-                what=what,
-                step=recorded and recorded.step,
-                name=call.name,
-                recorded=before,
-                replayed=after,
-                path=difference and difference.path,
-                cause=cause(step, why, detail)
-                + (f" {likely_cause(playback, difference)}" if why in ("new", "input") else ""),
-            )
-        return session.stop("diverged", what, step.parent)
+    found = Divergence(
+        what=what,
+        step=recorded and recorded.step,
+        name=call.name,
+        recorded=before,
+        replayed=after,
+        path=difference and difference.path,
+        cause=cause(step, why, detail) + (f" {likely_cause(playback, difference)}" if why in ("new", "input") else ""),
+    )
+    return session.diverge(found, step.parent)
 
 
 def overrun(step: "OpenStep", how: str) -> Stop:

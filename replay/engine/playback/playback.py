@@ -1,6 +1,6 @@
 """The recording that a replay follows, and what the replay has done with it so far."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, final
 
 from replay.engine.calls.arguments import Call
@@ -42,6 +42,15 @@ class Playback:
         self._swaps |= {swap.step: swap for swap in plan.swaps}
         self._enter = plan.enter | {s.step for swap in plan.swaps for s in self.tree.ancestors(swap.step)}
         self._code = dict(step.opening.code for step in self.tree.steps.values() if step.opening.code)
+
+    def note_met(self, steps: Iterable[int | None]) -> None:
+        self.unmet.difference_update(steps)
+
+    def note_reused(self, steps: Iterable[int]) -> None:
+        self.reused.update(steps)
+
+    def note_other_reply(self, recorded: Step) -> None:
+        self.replied_differently.append(recorded)
 
     def take_swap(self, match: Match) -> Swap | None:
         return self._swaps.pop(match.step.step, None) if match.step else None

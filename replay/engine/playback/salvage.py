@@ -150,7 +150,7 @@ class Salvaged(NamedTuple):
         if step.definition.kind == "model":
             step.reroute()
         if self.reply.error is not None:
-            step.session.errors.add(self.reply.error)
+            step.session.note_replayed_error(self.reply.error)
         return self.reply
 
     def _copy_inside(self) -> None:
@@ -158,7 +158,7 @@ class Salvaged(NamedTuple):
         session, inner = self.step.session, self.tree.descendants(self.paid.step)
         session.journal.copy_inside(self.step.number, [_as_salvaged(each) for each in inner])
         if session.playback is not None:
-            session.playback.unmet.difference_update(each.opening.source for each in inner if each.end)
+            session.playback.note_met(each.opening.source for each in inner if each.end)
 
 
 def _as_salvaged(step: Step) -> Step:

@@ -1,0 +1,100 @@
+"""All that a framework's adapter or the capture of HTTP may ask of a step in progress, or tell it."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, final
+
+from replay.engine.definitions import Definition
+
+if TYPE_CHECKING:
+    from replay.engine.calls.steps import OpenStep
+
+
+@final
+class StepHandle:
+    """Got from `Frame.handle`. It holds nothing of its own, so any two for one step are alike."""
+
+    __slots__ = ("_step",)
+
+    def __init__(self, step: "OpenStep") -> None:
+        self._step = step
+
+    # What it is
+
+    @property
+    def definition(self) -> Definition:
+        return self._step.definition
+
+    @property
+    def name(self) -> str:
+        return self._step.call.name
+
+    @property
+    def runs_own_body(self) -> bool:
+        """Neither a stand-in nor its `off=` runs in its place."""
+        return not (self._step.stood_in or self._step.off)
+
+    def lies_in(self, number: int) -> bool:
+        """Whether it is that step, or inside it."""
+        return any(step.number == number for step in self._outwards())
+
+    # Swaps
+
+    @property
+    def is_target(self) -> bool:
+        """Whether its reply may be replaced, so that nothing of it should be passed on before it ends."""
+        step = self._step
+        if step.swap is None or step.swap.model is not None:
+            return False
+        return not step.session.plan.strict or (step.recorded is not None and step.recorded.origin == "swapped")
+
+    def nearest_target(self) -> int | None:
+        """The number of the step, this or one around it, whose reply is to give way to a substitute."""
+        swapped = (s for s in self._outwards() if s.swap and not s.swap.is_control and s.swap.model is None)
+        return next((step.number for step in swapped), None)
+
+    def reroute(self) -> str | None:
+        """The model that this call must go to in place of its own. Asking is a promise to send it there."""
+        return self._step.reroute()
+
+    # Where its reply went
+
+    def note_kept_reply(self, kept: bool = True) -> None:
+        """Its reply also went somewhere that a substitute does not reach."""
+        self._step.kept_reply = kept
+
+    @property
+    def kept_nothing_when_recorded(self) -> bool:
+        end = self._step.recorded and self._step.recorded.end
+        return end is not None and not end.closing.changed_self
+
+    def note_streaming(self) -> None:
+        """A model's reply is streamed here, and so may reach the program before any step around it has ended."""
+        for step in self._outwards():
+            step.streamed_inside = True
+
+    @property
+    def streamed_inside(self) -> bool:
+        return self._step.streamed_inside
+
+    # What it cost, and whether it was served
+
+    def report_usage(self, input_tokens: int, output_tokens: int, model: str | None) -> None:
+        """The program's own count, which goes before those of requests."""
+        self._step.usage.add(input_tokens, output_tokens, model)
+
+    def count_request(self, input_tokens: int | None, output_tokens: int | None, model: str | None) -> None:
+        self._step.usage.captured.append((input_tokens, output_tokens, model))
+
+    def note_outage(self, outage: bool = True) -> None:
+        """What it returns is an outage, though it raises nothing. False if a retry has made that good."""
+        self._step.outage = outage
+
+    def note_swallowed(self, error: BaseException) -> None:
+        """A framework turns this error into a reply, where an outage would pass for a result."""
+        self._step.outage |= self._step.session.is_new_outage(error)
+
+    def _outwards(self) -> "Iterator[OpenStep]":
+        step: OpenStep | None = self._step
+        while step is not None:
+            yield step
+            step = step.parent
