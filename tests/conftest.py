@@ -1,17 +1,21 @@
 import compileall
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import textwrap
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import replay
+from replay.workers import pool
+from tests.launcher import Launcher, forking_servers, run_command
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -45,6 +49,8 @@ def check(task, output):
 
 class Project:
     """A user's folder, which is the working directory. In its team.py, `note(text)` proves that a body ran."""
+
+    launcher = None
 
     def __init__(self, path):
         self.path = path
@@ -84,10 +90,14 @@ class Project:
         return subprocess.Popen([sys.executable, "-P", "-m", "replay_cli", *map(str, arguments)], **pipes | options)
 
     def cli(self, *arguments, status=0, input=None, **options):
-        """Run the command in a process of its own."""
-        with self.start(*arguments, stdin=subprocess.PIPE, **options) as process:
-            out, err = process.communicate(input, timeout=300)
-        assert process.returncode == status, out + err
+        """Run the command in a process of its own. With `options` for Popen, Python starts afresh."""
+        if options or not self.launcher.suits(os.environ):
+            with self.start(*arguments, stdin=subprocess.PIPE, **options) as process:
+                out, err = process.communicate(input, timeout=300)
+            code = process.returncode
+        else:
+            code, out, err = run_command(self.launcher.line, list(map(str, arguments)), input, timeout=300)
+        assert code == status, out + err
         assert "Traceback" not in err or str(ROOT / "replay") not in err, err
         return subprocess.CompletedProcess(arguments, status, out, err)
 
@@ -102,6 +112,18 @@ class Project:
             time.sleep(0.02)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _launchers():
+    with (
+        closing(Launcher("server", pool.server_environment({}))) as servers,
+        closing(Launcher("command", os.environ, servers.line.fileno())) as commands,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(pool, "spawn_server", forking_servers(servers.line, pool.spawn_server))
+        patch.setattr(Project, "launcher", commands)
+        yield
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -111,9 +133,12 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def demo(project):
-    """The demo, recorded in the working directory."""
-    replay.demo(".")
+def demo(project, tmp_path_factory):
+    """A copy of the demo in the working directory. It is recorded only once."""
+    folder = tmp_path_factory.getbasetemp() / "demo-to-copy"
+    if not folder.exists():
+        replay.demo(folder)
+    shutil.copytree(folder, project.path, dirs_exist_ok=True)
     return project
 
 

@@ -31,10 +31,12 @@ from replay.workers.jobs import Exited, Imported, Job, MayCall, Report, Spent, r
 STOP_GRACE = 2.0
 """Seconds that a stopped program gets to unwind."""
 
+_BUFFERED = (io.TextIOWrapper, io.BufferedWriter)
+
 
 def serve() -> None:
     """Each request is one byte with sockets attached: two for a job, one for modules to preload."""
-    _warm_up()
+    warm_up()
     sys.dont_write_bytecode = True  # A cached module can hide an edit made within the same second.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     control = socket.socket(fileno=int(sys.argv[1]))
@@ -58,7 +60,7 @@ def serve() -> None:
     os._exit(0)
 
 
-def _warm_up() -> None:
+def warm_up() -> None:
     """Do once what every worker would otherwise do first."""
     import zstandard  # noqa: F401
 
@@ -155,7 +157,7 @@ class _Link:
         with suppress(OSError):
             send(self._connection, report)
         atexit._run_exitfuncs()
-        files = [each for each in gc.get_objects() if issubclass(type(each), io.TextIOWrapper | io.BufferedWriter)]
+        files = [each for each in gc.get_objects() if issubclass(type(each), _BUFFERED)]
         for file in [*files, sys.stdout, sys.stderr]:
             with suppress(Exception):
                 file.flush()

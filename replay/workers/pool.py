@@ -185,18 +185,25 @@ def _ask_to_kill(worker: _Worker) -> None:
 
 
 def _start_server(shared: Path, given: dict[str, str]) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        return spawn_server(theirs.fileno(), shared, server_environment(given)), ours
+
+
+def server_environment(given: dict[str, str]) -> dict[str, str]:
     # One hash seed for all runs, so that a set of strings has the same order in a replay.
     environment = {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"} | dict(os.environ) | given
     environment.pop(INSIDE_REPLAY, None)
+    return environment
+
+
+def spawn_server(control: int, shared: Path, environment: dict[str, str]) -> subprocess.Popen[bytes]:
     homes = [str(Path(folder).parent) for folder in (OUR_FOLDER, *replay_store.__path__)]
-    ours, theirs = socket.socketpair()
-    with theirs:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _SERVE, str(theirs.fileno()), str(shared), *homes],
-            stdin=subprocess.DEVNULL,
-            stdout=2,  # What the program prints must not mix with a command's result.
-            env=environment,
-            pass_fds=[theirs.fileno()],
-            start_new_session=True,
-        )
-    return process, ours
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", _SERVE, str(control), str(shared), *homes],
+        stdin=subprocess.DEVNULL,
+        stdout=2,  # What the program prints must not mix with a command's result.
+        env=environment,
+        pass_fds=[control],
+        start_new_session=True,
+    )

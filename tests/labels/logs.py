@@ -1,9 +1,5 @@
 """Stores for the tests of labels and judges."""
 
-import shutil
-
-import pytest
-
 import replay
 from replay_store.records import Label, Run, RunEnd, Step, StepEnd
 from replay_store.store import Store
@@ -42,12 +38,3 @@ def labelled(steps, speakers=TEAM, **more):
 
 def standing(run):
     return [(each.step, each.mode, each.note, each.substitute) for each in replay.show(run).labels]
-
-
-@pytest.fixture
-def demo(project, tmp_path_factory):
-    """A copy of the demo, which is recorded only once."""
-    folder = tmp_path_factory.getbasetemp() / "demo-to-copy"
-    replay.demo(folder)
-    shutil.copytree(folder, project.path, dirs_exist_ok=True)
-    return project

@@ -1,1 +1,0 @@
-from tests.labels.logs import demo  # noqa: F401
