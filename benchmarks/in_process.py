@@ -18,7 +18,7 @@ from replay.recordings.substitutes import Source
 from replay.stats.sequential import Rule
 from replay.trials.subjects import Subject
 from replay.workers import worker
-from replay.workers.pool import Outcome
+from replay.workers.pool import JobEnd
 from replay.workers.programs import program_for
 from replay.workers.requests import Request
 from replay.workers.runner import Runner
@@ -42,7 +42,7 @@ class InProcessPool:
         try:
             with tempfile.TemporaryDirectory() as folder:
                 self._ended.append(
-                    Outcome(ticket, worker.perform(replace(job, folder=folder, shared_folder=folder), _NoLink()))
+                    JobEnd(ticket, worker.perform(replace(job, folder=folder, shared_folder=folder), _NoLink()))
                 )
         finally:
             # A worker takes its process over for good.

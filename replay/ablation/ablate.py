@@ -10,7 +10,7 @@ from replay.ablation.design.configurations import Choice, Configuration, Modules
 from replay.ablation.design.forecast import assumed_noise
 from replay.ablation.modules import amount, at_least, choose, module_warnings, not_both
 from replay.ablation.results import AblationResult, Interaction, ModuleEffect, Upkeep
-from replay.ablation.scores.inference import Estimate, Inference, mean_upkeep, scale_of, tidy
+from replay.ablation.scores.inference import Figure, Inference, mean_upkeep, scale_of, tidy
 from replay.ablation.scores.measurements import Measurements, Tables
 from replay.ablation.study import Options, Study, study_of
 from replay.inputs.suites import Tasks
@@ -190,7 +190,7 @@ def _answer(result: AblationResult) -> str:
     return " ".join(filter(None, ["On these very tasks:", *here, beyond if result.scope == "new_tasks" else ""]))
 
 
-def _additivity(surplus: Estimate, inference: Inference) -> str:
+def _additivity(surplus: Figure, inference: Inference) -> str:
     """`surplus` is the sum of the Δs less the total gain."""
     if surplus.value == 0:
         return "Here the Δs happen to add up to the gain. In general they do not."

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from replay.ablation import compare_gate
 from replay.ablation.design.configurations import Configuration
 from replay.ablation.grid.observations import Observation
-from replay.ablation.results import Cell, CompareResult, RungResult
+from replay.ablation.results import CompareResult, RungMetric, RungResult
 from replay.ablation.scores.inference import Inference, tidy
 from replay.ablation.scores.measurements import Measurements, Tables
 from replay.ablation.study import Options, Study, study_of
@@ -149,11 +149,11 @@ def _matrix(
     )
 
 
-def _column(design: Sequence[Configuration], tables: Tables, inference: Inference) -> list[Cell]:
+def _column(design: Sequence[Configuration], tables: Tables, inference: Inference) -> list[RungMetric]:
     cells = []
     for before, each in zip([None, *design], design, strict=False):
         level = inference.level(tables[each])
-        cell = Cell(value=level.value, interval=level.interval, by_task=list(map(tidy, task_means(tables[each]))))
+        cell = RungMetric(value=level.value, interval=level.interval, by_task=list(map(tidy, task_means(tables[each]))))
         if before is not None:
             change = inference.difference(tables[each] - tables[before])
             cell = replace(

@@ -12,8 +12,8 @@ from replay.stats.power import Noise
 from replay.wording import Suggestion
 from replay.workers.budget import Cost
 
-Verdict = Literal["helps", "hurts", "inconclusive"]
-Reading = Literal["independent", "redundant", "complementary", "inconclusive"]
+Benefit = Literal["helps", "hurts", "inconclusive"]
+Interplay = Literal["independent", "redundant", "complementary", "inconclusive"]
 Split = Literal["dev", "held-out"]
 Scope = Literal["new_tasks", "this_suite"]
 Unit = Literal["task", "family"]
@@ -85,7 +85,7 @@ class ModuleEffect(Struct, frozen=True, kw_only=True):
     delta: float
     """The score with everything on, less the score without this module."""
     interval: Interval | None
-    verdict: Verdict
+    verdict: Benefit
     without: float
     without_interval: Interval | None = None
     members: list[str] = []
@@ -102,7 +102,7 @@ class Interaction(Struct, frozen=True, kw_only=True):
     value: float
     """Both, less each alone, plus neither; with the rest on."""
     interval: Interval | None
-    reading: Reading
+    reading: Interplay
 
 
 class AblationResult(SuiteResult, frozen=True, kw_only=True):
@@ -132,7 +132,7 @@ class ModuleShare(Struct, frozen=True, kw_only=True):
     interval: Interval | None
     delta: float
     delta_interval: Interval | None = None
-    reading: Reading
+    reading: Interplay
     members: list[str] = []
 
 
@@ -150,14 +150,14 @@ class ShapleyResult(SuiteResult, frozen=True, kw_only=True):
     """For the sampled method: why it drew no more."""
 
 
-class Cell(Struct, frozen=True, kw_only=True):
+class RungMetric(Struct, frozen=True, kw_only=True):
     """One metric of one rung. The change is from the rung before, so the first has none."""
 
     value: float
     interval: Interval | None = None
     change: float | None = None
     change_interval: Interval | None = None
-    verdict: Verdict | None = None
+    verdict: Benefit | None = None
     by_task: list[float] = []
 
 
@@ -165,7 +165,7 @@ class RungResult(Struct, frozen=True, kw_only=True):
     name: str
     off: list[str]
     config: dict[str, str]
-    metrics: dict[str, Cell]
+    metrics: dict[str, RungMetric]
     pass_k: float | None = None
     flakiness: float | None = None
     crashes: int = 0

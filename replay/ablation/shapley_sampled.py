@@ -16,7 +16,7 @@ from replay.ablation.design.configurations import Choice, Configuration, Modules
 from replay.ablation.grid import determinism
 from replay.ablation.grid.grid import Place, Trial
 from replay.ablation.results import ModuleShare, Scope, ShapleyResult
-from replay.ablation.scores.inference import Estimate, Inference, scale_of, tidy
+from replay.ablation.scores.inference import Figure, Inference, scale_of, tidy
 from replay.ablation.study import Study
 from replay.stats.shapley import Fit, Sample, draw, fit
 from replay.wording import count
@@ -205,10 +205,10 @@ class Sampling:
         return replace(self.study.conclude(result, ends), scope=scope, runs_used=self.study.runner.progress.done)
 
 
-def _less(delta: Estimate, value: float, half_width: float) -> Estimate:
+def _less(delta: Figure, value: float, half_width: float) -> Figure:
     """Δ less φ, whose errors are nearly independent."""
     if delta.interval is None:
-        return Estimate(delta.value - value, None)
+        return Figure(delta.value - value, None)
     low, high = delta.interval
     middle, half = (low + high) / 2 - value, math.hypot((high - low) / 2, half_width)
-    return Estimate(delta.value - value, (tidy(middle - half), tidy(middle + half)))
+    return Figure(delta.value - value, (tidy(middle - half), tidy(middle + half)))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from replay.ablation.design import refusals, splits
 from replay.ablation.design.configurations import Configuration, Names
-from replay.ablation.design.forecast import History, history_of
+from replay.ablation.design.forecast import PastRuns, history_of
 from replay.ablation.design.source_scan import read_sources
 from replay.ablation.grid import determinism
 from replay.ablation.grid.grid import RETRY_RULE, Grid, Place, Trial
@@ -89,7 +89,7 @@ class Study:
         refusals.require_check(self.code)
         refusals.require_reversible(self.code, [*self.base.off, *runner.budget.allowed])
         setup, prices = self.code.description.setup, runner.budget.prices
-        history = self._stored(lambda store: history_of(store, prices, setup), History())
+        history = self._stored(lambda store: history_of(store, prices, setup), PastRuns())
         self.known = refusals.Known(self.code, self.sources, history)
         self.known.require_settings(dict(self.base.settings))
         self.known.require_modules(self.base.off)

@@ -14,7 +14,7 @@ from replay.causes.swap import estimate_of, rule_for
 from replay.engine.plans import Clock, Swap
 from replay.inputs.text import File
 from replay.labels.flags import runs_flag
-from replay.recordings.label_choice import Sources
+from replay.recordings.label_choice import LabelSources
 from replay.recordings.reading.runs import Selection
 from replay.recordings.substitutes import Changes, Source, file_for_task
 from replay.stats import sequential
@@ -39,7 +39,7 @@ def batch(
     cluster: str | None = None,
     *,
     runs: Selection | None = None,
-    source: Sources | None = None,
+    source: LabelSources | None = None,
     author: str | None = None,
     agent: str | None = None,
     call: int | None = None,

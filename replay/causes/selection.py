@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from replay.labels.clusters import cluster_labels
 from replay.labels.flags import runs_flag, whose_flags
-from replay.recordings.label_choice import Sources, choose_labels
+from replay.recordings.label_choice import LabelSources, choose_labels
 from replay.recordings.reading.runs import Selection, select
 from replay.trials.subjects import Subject
 from replay.workers.requests import Loaded
@@ -31,7 +31,7 @@ class Cases:
 
 
 def choose_cases(
-    store: Store, cluster: str | None, selection: Selection | None, source: Sources | None, author: str | None
+    store: Store, cluster: str | None, selection: Selection | None, source: LabelSources | None, author: str | None
 ) -> Cases:
     """A cluster, some runs, the part of a cluster among some runs, or else every labelled run."""
     among = None if selection is None else {run.id for run in select(store, selection)}

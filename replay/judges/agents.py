@@ -9,7 +9,7 @@ from msgspec import Struct
 from replay.ablation.results import AblationResult, ModuleEffect
 from replay.causes.tested_steps import Evidence, evidence_of, leaks, with_replays
 from replay.judges import opinions
-from replay.judges.disagreements import AgentEstimates, Disagreement, Swaps, disagreements_of
+from replay.judges.disagreements import AgentEstimates, Disagreement, SwapFindings, disagreements_of
 from replay.labels.flags import runs_flag
 from replay.recordings.label_choice import author_named, caveat_of
 from replay.recordings.reading.runs import Selection, select
@@ -71,7 +71,7 @@ def agents_of(store: Store, runs: list[Run], judge: str | None = None) -> Agents
                 delta=effect.delta if effect else None,
                 delta_interval=effect.interval if effect else None,
                 delta_verdict=effect.verdict if effect else None,
-                swaps=swaps.get(name, Swaps()),
+                swaps=swaps.get(name, SwapFindings()),
             )
         )
     rows.sort(key=lambda row: -len(row.swaps.earliest))
@@ -99,7 +99,7 @@ def _ablation(store: Store, systems: set[str]) -> tuple[int | None, dict[str, Mo
     return None, {}
 
 
-def _swaps(store: Store, evidence: list[Evidence]) -> dict[str, Swaps]:
+def _swaps(store: Store, evidence: list[Evidence]) -> dict[str, SwapFindings]:
     by_run: defaultdict[int, list[Evidence]] = defaultdict(list)
     for found in evidence:
         by_run[found.run].append(found)
@@ -114,7 +114,7 @@ def _swaps(store: Store, evidence: list[Evidence]) -> dict[str, Swaps]:
                 lists[agent]["leaked"].append(run)
         if sound:
             lists[sound[0].agent]["earliest"].append(run)
-    return {agent: Swaps(**found) for agent, found in lists.items()}
+    return {agent: SwapFindings(**found) for agent, found in lists.items()}
 
 
 def _leaked(store: Store, found: Evidence, step: Step) -> bool:
@@ -147,7 +147,7 @@ def _warnings(rows: list[AgentEstimates], runs: list[Run]) -> list[str]:
     warnings = []
     if len(systems := sorted({run.system for run in runs})) > 1:
         warnings.append(f"These runs are of several systems: {listing(systems)}. Choose one's with --runs.")
-    untried = [row.agent for row in rows if row.swaps == Swaps()]
+    untried = [row.agent for row in rows if row.swaps == SwapFindings()]
     if untried and len(untried) < len(rows):
         warnings.append(f"No swap has tested {listing(untried)}. That does not clear them.")
     for row in rows:

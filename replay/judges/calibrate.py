@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from replay.engine.provenance import now
-from replay.judges.cases import Task
+from replay.judges.cases import JudgeTask
 from replay.judges.opinions import Opinion, judges_of, opinions_of
 from replay.labels.authors import AuthorAgreement, between_people, compare
 from replay.labels.clusters import FEWEST_LABELS
@@ -21,14 +21,14 @@ from replay_store.errors import InputError
 from replay_store.records import Label, Note
 from replay_store.store import Store
 
-Verdict = Literal["too_few", "beats_constant", "no_better_than_constant"]
+Trust = Literal["too_few", "beats_constant", "no_better_than_constant"]
 
 
 class Calibration(Struct, frozen=True, kw_only=True):
     judge: str
-    task: Task
+    task: JudgeTask
     """A judge that scores is taken to name the earliest of its lowest-scored replies."""
-    verdict: Verdict
+    verdict: Trust
     """On the step."""
     finding: str
     caveat: str
@@ -99,9 +99,9 @@ def calibrate(
     )
 
 
-def _judges(store: Store, standing: list[Label], named: str | None) -> dict[str, Task]:
+def _judges(store: Store, standing: list[Label], named: str | None) -> dict[str, JudgeTask]:
     """Scorers, then those that propose labels; in each group the one used last at the end."""
-    tasks: dict[str, Task] = dict.fromkeys(judges_of(store, "score"), "score")
+    tasks: dict[str, JudgeTask] = dict.fromkeys(judges_of(store, "score"), "score")
     labellers = [label.author for label in standing if label.source == "judge"]  # Imported labels have no notes.
     for name in [*labellers, *judges_of(store, "first_deviation")]:
         tasks.pop(name, None)
@@ -114,7 +114,7 @@ def _judges(store: Store, standing: list[Label], named: str | None) -> dict[str,
     return {name: tasks[name]}
 
 
-def _answers(store: Store, judge: str, task: Task, standing: list[Label]) -> dict[int, Label | None]:
+def _answers(store: Store, judge: str, task: JudgeTask, standing: list[Label]) -> dict[int, Label | None]:
     """By run. None is an abstention."""
     by_run: defaultdict[int, list[Opinion]] = defaultdict(list)
     for (run, _), opinion in opinions_of(store, task, judge).items():
@@ -134,11 +134,13 @@ def _lowest(opinions: list[Opinion]) -> Label | None:
     return Label(run=lowest.run, step=lowest.step, agent=lowest.agent, author="", source="judge", created_at=0)
 
 
-def _calibration(judge: str, task: Task, reference: dict[int, Label], answers: dict[int, Label | None]) -> Calibration:
+def _calibration(
+    judge: str, task: JudgeTask, reference: dict[int, Label], answers: dict[int, Label | None]
+) -> Calibration:
     runs = sorted(reference.keys() & answers.keys())
     step, agent = compare([reference[run] for run in runs], [answers[run] for run in runs])
     figures = f"people's step in {step.matches} of {count(len(runs), 'run')}, and their agent in {agent.matches}"
-    verdict: Verdict
+    verdict: Trust
     if len(runs) < FEWEST_LABELS:
         verdict, reading = "too_few", f"under {FEWEST_LABELS} runs are too few to tell"
     elif step.beats_constant:

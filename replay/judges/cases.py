@@ -10,7 +10,7 @@ from replay_store.records import Run, Step
 from replay_store.store import Store
 from replay_store.trees import StepTree
 
-Task = Literal["score", "first_deviation"]
+JudgeTask = Literal["score", "first_deviation"]
 
 
 class Case(Struct, frozen=True, kw_only=True):

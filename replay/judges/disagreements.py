@@ -9,7 +9,7 @@ from replay.wording import count
 GOOD_SCORE = 0.8
 
 
-class Swaps(Struct, frozen=True, kw_only=True):
+class SwapFindings(Struct, frozen=True, kw_only=True):
     """Failed runs, each in one of the first four lists, by the best that a swap of this agent did."""
 
     fixes: list[int] = []
@@ -34,7 +34,7 @@ class AgentEstimates(Struct, frozen=True, kw_only=True):
     delta: float | None = None
     delta_interval: tuple[float, float] | None = None
     delta_verdict: Literal["helps", "hurts", "inconclusive"] | None = None
-    swaps: Swaps = Swaps()
+    swaps: SwapFindings = SwapFindings()
 
 
 class Disagreement(Struct, frozen=True):

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from replay.engine.provenance import is_installed
 from replay.judges.answers import read_value
-from replay.judges.cases import Answer, NoAnswer, Question, Task
+from replay.judges.cases import Answer, JudgeTask, NoAnswer, Question
 from replay.workers import programs
 from replay.workers.budget import Budget
 from replay.workers.programs import Function
@@ -29,7 +29,7 @@ class FunctionJudge:
 
     def __init__(
         self,
-        task: Task,
+        task: JudgeTask,
         name: str,
         function: Callable[..., Any],
         files: list[str],
@@ -84,7 +84,7 @@ def started(ask: Callable[[Question], T], question: Question, *, in_thread: bool
 
 
 @contextmanager
-def loaded(task: Task, function: Function, budget: Budget, timeout: float | None) -> Iterator[FunctionJudge]:
+def loaded(task: JudgeTask, function: Function, budget: Budget, timeout: float | None) -> Iterator[FunctionJudge]:
     """The user's modules are imported afresh and forgotten afterwards, so that a version names the code that ran.
     What they print goes to standard error."""
     modules, path, caching = set(sys.modules), list(sys.path), sys.dont_write_bytecode

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from replay.engine.provenance import now
 from replay.inputs.text import File, name_of, read_text
 from replay.judges import functions, opinions
-from replay.judges.cases import Answer, Judge, NoAnswer, Question, Task, case_of, replies_of
+from replay.judges.cases import Answer, Judge, JudgeTask, NoAnswer, Question, case_of, replies_of
 from replay.judges.models import ANSWER_TOKENS, ModelJudge
 from replay.judges.opinions import AgentScore, Opinion
 from replay.labels.queues import needs_grade
@@ -35,7 +35,7 @@ from replay_store.trees import StepTree
 MOST_OUTAGES = 5
 """In a row, before the rest is left for `--continue`."""
 
-QUESTIONS: dict[Task, str] = {
+QUESTIONS: dict[JudgeTask, str] = {
     "score": "Was each reply good, given its brief? The answer is local quality, never a cause.",
     "first_deviation": "Where does the judge think that each run first went wrong? That is an opinion, never a cause.",
 }
@@ -52,7 +52,7 @@ class Unjudged(Struct, frozen=True):
 
 class JudgeResult(Struct, frozen=True, kw_only=True):
     question: str
-    task: Task
+    task: JudgeTask
     judge: str
     """NAME@VERSION, which signs its labels."""
     version: str
@@ -106,7 +106,7 @@ def judge(
 
     Raises ReplayError if the judge could answer nothing.
     """
-    task: Task = "first_deviation" if first_deviation else "score"
+    task: JudgeTask = "first_deviation" if first_deviation else "score"
     if (function is None) == (model is None):
         raise InputError("Name one judge: a function, as in `replay judge judges:score`, or --model NAME.")
     if function is not None and (rubric or rubric_file or base_url or context):
@@ -149,13 +149,13 @@ def _refuse_unused(limits: Limits, *, by_function: bool) -> None:
         raise InputError("What a function spends cannot be seen, so it has no price. Limit it with --max-calls.")
 
 
-def _chosen(store: Store, task: Task, runs: Selection | None) -> list[Run]:
+def _chosen(store: Store, task: JudgeTask, runs: Selection | None) -> list[Run]:
     if runs is not None:
         return select(store, runs)
     return [run for run in store.runs(purposes=ORIGINALS) if task == "score" or run.failed or needs_grade(run)]
 
 
-def _keys(store: Store, task: Task, runs: list[Run]) -> list[Key]:
+def _keys(store: Store, task: JudgeTask, runs: list[Run]) -> list[Key]:
     keys: list[Key] = []
     for run in runs:
         if run.status != "running" and (steps := store.steps(run.id)):
@@ -177,7 +177,7 @@ def _questions(store: Store, runs: list[Run], keys: list[Key]) -> Iterator[tuple
         yield (run, step), case_of(store, by_id[run], tree, tree.steps[step])
 
 
-def _describe(store: Store, signature: str, task: Task, asked: Judge) -> None:
+def _describe(store: Store, signature: str, task: JudgeTask, asked: Judge) -> None:
     if not store.notes("judge", key=signature):
         about = {"task": task} | (
             {"model": asked.name, "rubric": asked.rubric} if isinstance(asked, ModelJudge) else {}
@@ -238,7 +238,7 @@ def _spent(asked: Judge, budget: Budget, seconds: float) -> Cost:
 
 
 def _result(
-    store: Store, task: Task, asked: Judge, keys: list[Key], done: _Pass, cost: Cost, dry_run: bool
+    store: Store, task: JudgeTask, asked: Judge, keys: list[Key], done: _Pass, cost: Cost, dry_run: bool
 ) -> JudgeResult:
     signature, given = f"{asked.name}@{asked.version}", [done.given[key] for key in keys if key in done.given]
     abstentions = [each for each in given if each.abstained]
@@ -272,7 +272,7 @@ def _result(
     )
 
 
-def _next(store: Store, task: Task, signature: str, done: _Pass) -> list[Suggestion]:
+def _next(store: Store, task: JudgeTask, signature: str, done: _Pass) -> list[Suggestion]:
     suggestions = [Suggestion("Run the same command with --continue to judge what is left.")] if done.broken else []
     if task == "score":
         return [*suggestions, Suggestion("Set the scores beside the experiments", "replay agents")]

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from replay.extras import require
 from replay.judges import answers, prompts
-from replay.judges.cases import Answer, NoAnswer, Question, Task
+from replay.judges.cases import Answer, JudgeTask, NoAnswer, Question
 from replay.values.differences import shorten
 from replay.workers.budget import Budget
 from replay_store.codec.encode import encode
@@ -23,7 +23,7 @@ _PIECE = re.compile(r"[A-Za-z]{1,7}|[^\sA-Za-z]")
 class ModelJudge:
     def __init__(
         self,
-        task: Task,
+        task: JudgeTask,
         model: str,
         rubric: str | None,
         budget: Budget,

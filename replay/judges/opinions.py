@@ -9,14 +9,14 @@ import msgspec
 from msgspec import Struct
 
 from replay.engine.provenance import now
-from replay.judges.cases import Answer, Case, Question, Task
+from replay.judges.cases import Answer, Case, JudgeTask, Question
 from replay.labels.annotate import save
 from replay.recordings.label_choice import UNCALIBRATED
 from replay.stats.proportions import wilson
 from replay_store.records import Label, Note
 from replay_store.store import Store
 
-NOTES: dict[Task, str] = {"score": "score", "first_deviation": "proposal"}
+NOTES: dict[JudgeTask, str] = {"score": "score", "first_deviation": "proposal"}
 
 
 @final
@@ -80,12 +80,12 @@ def keep(store: Store, judge: str, question: Question, answer: Answer) -> Opinio
     return opinion
 
 
-def judges_of(store: Store, task: Task) -> list[str]:
+def judges_of(store: Store, task: JudgeTask) -> list[str]:
     """Those that have answered, the one used last at the end."""
     return list(dict.fromkeys(note.key for note in reversed(store.notes(NOTES[task])) if note.key))[::-1]
 
 
-def opinions_of(store: Store, task: Task, judge: str) -> dict[tuple[int, int | None], Opinion]:
+def opinions_of(store: Store, task: JudgeTask, judge: str) -> dict[tuple[int, int | None], Opinion]:
     """A judge's latest answers, by run and step. For a whole run, the step is None."""
     latest = {(n.run or 0, n.step if task == "score" else None): n for n in store.notes(NOTES[task], key=judge)}
     return {key: Opinion(**store.plain(note.body)) for key, note in latest.items()}

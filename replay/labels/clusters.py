@@ -14,7 +14,7 @@ from replay.labels.flags import runs_flag, whose_flags
 from replay.labels.handoffs import receiver_of
 from replay.labels.queues import waiting
 from replay.recordings.failure_modes import fold, mode_key, mode_name, usual_spelling
-from replay.recordings.label_choice import GIVERS, Sources, choose_labels
+from replay.recordings.label_choice import GIVERS, LabelSources, choose_labels
 from replay.recordings.reading.runs import Selection, select
 from replay.stats.flatness import expected_counts, flatness
 from replay.stats.proportions import wilson
@@ -34,7 +34,7 @@ Spread = Literal["too_few", "one_agent", "concentrated", "flat", "uneven"]
 K = TypeVar("K", bound=Hashable)
 
 
-class Example(Struct, frozen=True):
+class ClusterExample(Struct, frozen=True):
     run: int
     step: int | None
     note: str | None
@@ -52,7 +52,7 @@ class Group(Struct, frozen=True, kw_only=True):
 class Cluster(Group, frozen=True, kw_only=True):
     agent: str
     mode: str | None
-    examples: list[Example]
+    examples: list[ClusterExample]
     substitutes: int
     """How many of its labels say what the reply should have been."""
 
@@ -75,7 +75,7 @@ class Clusters(Struct, frozen=True, kw_only=True):
     p_value: float | None
     """Of a spread this uneven, if labels fell in proportion to the steps taken."""
     labels: int
-    source: Sources
+    source: LabelSources
     authors: list[str]
     clusters: list[Cluster]
     agents: list[AgentShare]
@@ -88,7 +88,11 @@ class Clusters(Struct, frozen=True, kw_only=True):
 
 
 def clusters(
-    *, runs: Selection | None = None, source: Sources | None = None, author: str | None = None, store: StorePath = None
+    *,
+    runs: Selection | None = None,
+    source: LabelSources | None = None,
+    author: str | None = None,
+    store: StorePath = None,
 ) -> Clusters:
     """Group each run's latest label, largest cluster first.
 
@@ -98,7 +102,9 @@ def clusters(
         return clusters_of(opened, runs, source, author)
 
 
-def cluster_labels(store: Store, name: str, *, source: Sources | None = None, author: str | None = None) -> list[Label]:
+def cluster_labels(
+    store: Store, name: str, *, source: LabelSources | None = None, author: str | None = None
+) -> list[Label]:
     """The standing labels of a cluster, one for each of its runs. An agent's or a hand-off's name does too."""
     chosen = choose_labels(store, source, author)
     labels = [label for label in chosen.labels if label.kind == "deviation"]
@@ -119,7 +125,7 @@ def cluster_labels(store: Store, name: str, *, source: Sources | None = None, au
 
 
 def clusters_of(
-    store: Store, runs: Selection | None = None, source: Sources | None = None, author: str | None = None
+    store: Store, runs: Selection | None = None, source: LabelSources | None = None, author: str | None = None
 ) -> Clusters:
     among = None if runs is None else {run.id for run in select(store, runs)}
     chosen = choose_labels(store, source, author, among)
@@ -185,7 +191,7 @@ def _by_mode(labels: list[Label]) -> list[Cluster]:
                 runs=[label.run for label in members],
                 share=len(members) / len(labels),
                 interval=wilson(len(members), len(labels)),
-                examples=[Example(label.run, label.step, label.note) for label in shown],
+                examples=[ClusterExample(label.run, label.step, label.note) for label in shown],
                 substitutes=sum(label.substitute is not None for label in members),
             )
         )

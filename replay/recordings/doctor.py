@@ -18,13 +18,13 @@ from replay_store.errors import DamagedStore, StoreError
 from replay_store.records import Ref, Run, Step
 from replay_store.store import Store
 
-Part = Literal["file", "run", "step", "resource", "label", "note", "experiment", "content"]
+DamagedPart = Literal["file", "run", "step", "resource", "label", "note", "experiment", "content"]
 
 _BATCH = 1000
 
 
 class Damage(Struct, frozen=True, kw_only=True):
-    part: Part
+    part: DamagedPart
     run: int | None = None
     step: int | None = None
     what: str
@@ -105,11 +105,11 @@ class _Examination:
             ]
         return [Suggestion("Check that the runs replay with today's code", "replay verify --all")] if self.runs else []
 
-    def _found(self, part: Part, what: str, run: int | None = None, step: int | None = None) -> None:
+    def _found(self, part: DamagedPart, what: str, run: int | None = None, step: int | None = None) -> None:
         self.damage.append(Damage(part=part, run=run, step=step, what=what))
 
     @contextmanager
-    def _reading(self, part: Part, what: str, run: int | None = None, step: int | None = None) -> Iterator[None]:
+    def _reading(self, part: DamagedPart, what: str, run: int | None = None, step: int | None = None) -> Iterator[None]:
         try:
             yield
         except (StoreError, msgspec.MsgspecError, ValueError, TypeError, AttributeError) as error:

@@ -12,7 +12,7 @@ from replay_store.errors import InputError
 from replay_store.records import Label, LabelSource
 from replay_store.store import Store
 
-Sources = LabelSource | Literal["all"]
+LabelSources = LabelSource | Literal["all"]
 
 TRUST: tuple[LabelSource, ...] = ("person", "experiment", "judge")
 """Most trusted first."""
@@ -26,12 +26,12 @@ CALIBRATION = "calibration"
 class Chosen(Struct, frozen=True):
     labels: list[Label]
     """One for each run, in the order of the runs. Some may say that the run is fine."""
-    source: Sources
+    source: LabelSources
     warnings: list[str]
 
 
 def choose_labels(
-    store: Store, source: Sources | None = None, author: str | None = None, runs: Collection[int] | None = None
+    store: Store, source: LabelSources | None = None, author: str | None = None, runs: Collection[int] | None = None
 ) -> Chosen:
     """Each run's latest label from one source: by default the most trusted that has marked a deviation."""
     if source is not None and source not in GIVERS:
@@ -41,7 +41,7 @@ def choose_labels(
         name = author_named(author, (label.author for label in standing))
         standing = [label for label in standing if label.author == name]
     marking = {label.source for label in standing if label.kind == "deviation"}
-    chosen: Sources = source or next((each for each in TRUST if each in marking), "person")
+    chosen: LabelSources = source or next((each for each in TRUST if each in marking), "person")
     ranked = sorted(standing, key=lambda label: -TRUST.index(label.source))
     cleared = {label.run for label in standing if label.source == "person" and label.kind == "fine"}
     latest = {
@@ -79,7 +79,7 @@ def caveat_of(store: Store, judge: str) -> str:
     return str(store.plain(notes[-1].body)["caveat"]) if notes else UNCALIBRATED
 
 
-def _warnings(labels: list[Label], standing: list[Label], source: Sources) -> list[str]:
+def _warnings(labels: list[Label], standing: list[Label], source: LabelSources) -> list[str]:
     warnings = []
     used = Counter(label.source for label in labels)
     if len(used) > 1:

@@ -11,7 +11,7 @@ from replay.engine.playback.divergence import Divergence
 from replay.recordings.reading.runs import Selection, select
 from replay.workers.budget import Limits
 from replay.workers.jobs import Job, Program, Report
-from replay.workers.pool import Outcome
+from replay.workers.pool import JobEnd
 from replay.workers.programs import Function, program_of
 from replay.workers.runner import Runner
 from replay_store.database import StorePath
@@ -135,7 +135,7 @@ def _job(
     return Job(program, str(runner.path), plan=plan, grade=grade), run.setup.timeout and max(2 * run.setup.timeout, 10)
 
 
-def _report(run: Run, outcome: Outcome | None) -> Report:
+def _report(run: Run, outcome: JobEnd | None) -> Report:
     if outcome is None:
         advice = "Wait for it to end." if run.status == "running" else f"Finish it with `replay resume --run {run.id}`."
         return Report(

@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 
 from replay.stats.student import t_quantile
 
-Table = NDArray[np.float64]
+Matrix = NDArray[np.float64]
 Interval = tuple[float, float]
 
 
-def task_means(table: Table) -> Table:
-    means: Table = np.nanmean(table, axis=1)
+def task_means(table: Matrix) -> Matrix:
+    means: Matrix = np.nanmean(table, axis=1)
     return means
 
 
-def unit_values(means: Table, units: Sequence[Hashable] | None) -> Table:
+def unit_values(means: Matrix, units: Sequence[Hashable] | None) -> Matrix:
     """One independent value for each unit, such as a family, whose mean is still the mean over tasks.
 
     With units of equal size these are the units' means. A larger unit lies further from the middle.
@@ -31,11 +31,11 @@ def unit_values(means: Table, units: Sequence[Hashable] | None) -> Table:
         return means
     numbers = {unit: at for at, unit in enumerate(dict.fromkeys(units))}
     deviations = np.bincount([numbers[unit] for unit in units], weights=means - means.mean())
-    values: Table = means.mean() + deviations * len(numbers) / len(means)
+    values: Matrix = means.mean() + deviations * len(numbers) / len(means)
     return values
 
 
-def for_new_tasks(values: Table, scale: float = 1.0, level: float = 0.95) -> Interval | None:
+def for_new_tasks(values: Matrix, scale: float = 1.0, level: float = 0.95) -> Interval | None:
     """From one difference for each task or family. One alone says nothing of others."""
     if len(values) < 2:
         return None
@@ -46,7 +46,7 @@ def for_new_tasks(values: Table, scale: float = 1.0, level: float = 0.95) -> Int
     return middle - half, middle + half
 
 
-def within_variances(table: Table) -> Table | None:
+def within_variances(table: Matrix) -> Matrix | None:
     """Each task's variance over its repeats. A task with one repeat gets the mean of the others'."""
     repeated = np.sum(~np.isnan(table), axis=1) > 1
     if not repeated.any():
@@ -57,7 +57,7 @@ def within_variances(table: Table) -> Table | None:
     return variances
 
 
-def for_this_suite(table: Table, scale: float = 1.0, level: float = 0.95) -> Interval | None:
+def for_this_suite(table: Matrix, scale: float = 1.0, level: float = 0.95) -> Interval | None:
     """For these very tasks, so that only the noise between repeats counts. It needs repeats."""
     variances, repeats = within_variances(table), np.sum(~np.isnan(table), axis=1)
     if variances is None:

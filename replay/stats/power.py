@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 
 from msgspec import Struct
 
-from replay.stats.differences import Table, task_means, unit_values, within_variances
+from replay.stats.differences import Matrix, task_means, unit_values, within_variances
 from replay.stats.student import t_quantile
 
 MOST_UNITS = 1_000_000
@@ -27,7 +27,7 @@ class Noise(Struct, frozen=True):
         return self.between + self.within / repeats
 
 
-def noise_of(table: Table, units: Sequence[Hashable] | None = None, scale: float = 1.0) -> Noise | None:
+def noise_of(table: Matrix, units: Sequence[Hashable] | None = None, scale: float = 1.0) -> Noise | None:
     """Without repeats the two parts cannot be told apart, and all of it counts as between tasks."""
     values = unit_values(task_means(table), units)
     if len(values) < 2:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from replay.stats.differences import Table, for_new_tasks, unit_values
+from replay.stats.differences import Matrix, for_new_tasks, unit_values
 from replay.stats.student import t_quantile
 
 Members = NDArray[np.bool_]
 
 
-def exact(worth: Table) -> Table:
+def exact(worth: Matrix) -> Matrix:
     """`worth[s]` is that of the subset whose members are the bits of s. Further axes are carried along."""
     players = len(worth).bit_length() - 1
     weights = np.zeros((players, len(worth)))
@@ -26,9 +26,9 @@ def exact(worth: Table) -> Table:
     return np.tensordot(weights, worth, 1)
 
 
-def _size_chances(players: int) -> Table:
+def _size_chances(players: int) -> Matrix:
     sizes = np.arange(1, players)
-    chances: Table = np.sqrt(1 / sizes + 1 / (players - sizes))
+    chances: Matrix = np.sqrt(1 / sizes + 1 / (players - sizes))
     return chances / float(chances.sum())
 
 
@@ -44,17 +44,17 @@ class Sample(NamedTuple):
 
     members: Members
     """A row for each pair."""
-    differences: Table
+    differences: Matrix
     """The subset's score less its complement's, in which the task's own difficulty cancels."""
     tasks: NDArray[np.intp]
     """Numbered from 0. Each needs at least one full pair."""
 
 
 class Fit(NamedTuple):
-    values: Table
-    suite_half_widths: Table | None
+    values: Matrix
+    suite_half_widths: Matrix | None
     """Of 95% intervals for these very tasks. None while there are too few pairs to tell."""
-    new_half_widths: Table | None
+    new_half_widths: Matrix | None
     """For new tasks like them."""
 
 
@@ -84,11 +84,11 @@ def fit(sample: Sample, units: Sequence[Hashable] | None = None, scale: float = 
     return Fit(share + departures, suite, np.maximum(np.array(widths) / 2, suite) if widths else None)
 
 
-def _variance_of_mean(values: Table, scale: float) -> float:
+def _variance_of_mean(values: Matrix, scale: float) -> float:
     return (float(values.var()) * len(values) + 2 * scale**2) / len(values) ** 2
 
 
-def _regress(members: Members, differences: Table, share: float) -> tuple[Table, Table | None]:
+def _regress(members: Members, differences: Matrix, share: float) -> tuple[Matrix, Matrix | None]:
     """Each player's departure from an equal share, and each pair's influence on it, with the HC3 correction."""
     pairs, players = members.shape
     if not pairs:

@@ -120,10 +120,10 @@ class Exited(Struct, frozen=True, tag=True):
     code: int
 
 
-Message = Job | Report | Imported | MayCall | Permission | Spent | Preload | Exited
+WorkerMessage = Job | Report | Imported | MayCall | Permission | Spent | Preload | Exited
 
 
-def send(connection: "Connection[Any, Any]", message: Message) -> None:
+def send(connection: "Connection[Any, Any]", message: WorkerMessage) -> None:
     # The standard library's JSON takes lone surrogates, which a user's values may hold.
     connection.send_bytes(json.dumps(msgspec.to_builtins(message)).encode())
 
@@ -131,6 +131,6 @@ def send(connection: "Connection[Any, Any]", message: Message) -> None:
 def receive(connection: "Connection[Any, Any]") -> Any:
     """The next message, or None once the other end has gone."""
     try:
-        return msgspec.convert(json.loads(connection.recv_bytes()), Message, str_keys=True)
+        return msgspec.convert(json.loads(connection.recv_bytes()), WorkerMessage, str_keys=True)
     except (EOFError, OSError):
         return None

@@ -29,7 +29,7 @@ IMPORT_TIMEOUT = 60.0
 _SERVE = "import sys; sys.path += sys.argv[3:]; from replay.workers.fork_server import serve; serve()"
 
 
-class Outcome(NamedTuple):
+class JobEnd(NamedTuple):
     ticket: int
     report: Report | None
     """None if the worker did not live to give one."""
@@ -53,10 +53,10 @@ class Outcome(NamedTuple):
         return "its process ended without a word" if code is None else f"its process exited with status {code}"
 
 
-class Pool(Protocol):
+class WorkerPool(Protocol):
     def submit(self, ticket: int, job: Job, timeout: float | None) -> None: ...
 
-    def collect(self) -> list[Outcome]:
+    def collect(self) -> list[JobEnd]:
         """Jobs that have ended. Waits a moment for one, so the list may be empty."""
 
     def close(self) -> None:
@@ -120,7 +120,7 @@ class ProcessPool:
                 self._stop_server()
                 self._surveys_left = 0
 
-    def collect(self) -> list[Outcome]:
+    def collect(self) -> list[JobEnd]:
         now = time.monotonic()
         pause = min([0.25, *(worker.deadline - now for worker in self._workers if worker.deadline)])
         lines = [line for worker in self._workers for line in (worker.line, worker.monitor) if not line.closed]
@@ -151,13 +151,13 @@ class ProcessPool:
                     worker.report, worker.deadline = report, time.monotonic() + IMPORT_TIMEOUT
                     self._to_preload += report.imported
 
-    def _retire(self, worker: _Worker) -> Outcome:
+    def _retire(self, worker: _Worker) -> JobEnd:
         exited = receive(worker.monitor)
         self._listen(worker)
         worker.line.close()
         worker.monitor.close()
         self._workers.remove(worker)
-        return Outcome(worker.ticket, worker.report, worker.timed_out, exited and exited.code)
+        return JobEnd(worker.ticket, worker.report, worker.timed_out, exited and exited.code)
 
     def _stop_server(self) -> None:
         if self._server is not None:

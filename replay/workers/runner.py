@@ -20,13 +20,13 @@ from replay.inputs.suites import SuiteTask
 from replay.inputs.tasks import Task
 from replay.workers.budget import Budget, Cost, Limits, cost_of
 from replay.workers.jobs import Job, Program
-from replay.workers.pool import Outcome, Pool, ProcessPool
+from replay.workers.pool import JobEnd, ProcessPool, WorkerPool
 from replay.workers.progress import Reporter
 from replay.workers.requests import Loaded, Problem, Request
 from replay.workers.side_by_side import Strands
 from replay_store import processes
 from replay_store.codec.encode import Encoded, encode, encode_result, from_tree
-from replay_store.database import Mode, StorePath, locate
+from replay_store.database import OpenMode, StorePath, locate
 from replay_store.errors import InputError, ReplayError, StoreError
 from replay_store.records import Experiment, ExperimentEnd, Run, RunDetails, RunEnd, Step
 from replay_store.store import Store
@@ -39,7 +39,7 @@ class Runner:
     """Starts runs within a command's limits. The store is opened on first use, so that a command which is
     refused leaves none behind."""
 
-    def __init__(self, store: StorePath, mode: Mode, limits: Limits, pool: Pool | None = None) -> None:
+    def __init__(self, store: StorePath, mode: OpenMode, limits: Limits, pool: WorkerPool | None = None) -> None:
         self.path = locate(store)
         self.budget = Budget(limits)
         self.jobs, self.timeout = limits.get("jobs", 1), limits.get("timeout")
@@ -56,23 +56,23 @@ class Runner:
         self._store: Store | None = None
         self._tickets = itertools.count()
         self._busy = 0
-        self._ended: dict[int, Outcome] = {}
+        self._ended: dict[int, JobEnd] = {}
         self._strands = Strands(self._collect)
         self._unfinished: set[int] = set()
         self._commits: dict[str, str | None] = {}
         self._began = time.monotonic()
         self._pool = pool or self._open_pool(limits)
 
-    def _open_pool(self, limits: Limits) -> Pool:
+    def _open_pool(self, limits: Limits) -> WorkerPool:
         if (address := limits.get("scheduler")) is None:
             return ProcessPool(self.budget)
         if self._keep:
             raise InputError("--keep cannot go with --scheduler: the private copies are on the workers. Leave one out.")
-        from replay.workers.dask.pool import ClusterPool
+        from replay.workers.dask.pool import DaskPool
 
-        cluster = ClusterPool(address, self.budget, lambda: self.store, self.progress.announce)
-        self.jobs = limits.get("jobs") or max(cluster.threads, 1)
-        return cluster
+        pool = DaskPool(address, self.budget, lambda: self.store, self.progress.announce)
+        self.jobs = limits.get("jobs") or max(pool.threads, 1)
+        return pool
 
     @property
     def store(self) -> Store:
@@ -150,7 +150,7 @@ class Runner:
         problems = [_problem(each.task, text) for each, text in zip(suite, report.inputs, strict=True)]
         return Loaded(program, report.description), problems
 
-    def attempt(self, jobs: Iterable[tuple[Job, float | None]]) -> Generator[Outcome, None, None]:
+    def attempt(self, jobs: Iterable[tuple[Job, float | None]]) -> Generator[JobEnd, None, None]:
         """Carry out jobs, each with its default time limit, and give their outcomes in the order given.
 
         A job is taken from `jobs` only when it can start. Closing the generator waits for those started.
@@ -262,7 +262,7 @@ class Runner:
         self._unfinished.add(run)
         return run
 
-    def _end_run(self, run: int, request: Request, outcome: Outcome) -> Run:
+    def _end_run(self, run: int, request: Request, outcome: JobEnd) -> Run:
         outcome.checked()
         if outcome.report is None and outcome.timed_out:
             limit = f"The run took longer than {self.timeout or request.timeout:g} s."

@@ -37,7 +37,7 @@ BACKGROUND_GRACE = 5.0
 """Seconds that threads get to finish after the system has returned."""
 
 
-class Link(Meter, Protocol):
+class CommandLink(Meter, Protocol):
     """A worker's way back to its command."""
 
     def imported(self) -> None: ...
@@ -46,7 +46,7 @@ class Link(Meter, Protocol):
         """The run was stopped. If the program does not unwind by itself, end it with this report."""
 
 
-def perform(job: Job, link: Link) -> Report:
+def perform(job: Job, link: CommandLink) -> Report:
     try:
         programs.enter(job.program)
         with ExitStack() as stack:
@@ -106,7 +106,7 @@ def _description(job: Job, system: System, session: Session) -> Description:
     )
 
 
-def _describe(job: Job, link: Link, store: Store | None) -> Report:
+def _describe(job: Job, link: CommandLink, store: Store | None) -> Report:
     session = Session(Journal(store), job.plan, folders=_folders(job))
     _take_over(session)
     system = _load(job.program, session)
@@ -126,7 +126,7 @@ def _describe(job: Job, link: Link, store: Store | None) -> Report:
 
 
 class _Attempt:
-    def __init__(self, job: Job, link: Link, store: Store, stack: ExitStack) -> None:
+    def __init__(self, job: Job, link: CommandLink, store: Store, stack: ExitStack) -> None:
         self.job, self.link, self.store, self.stack = job, link, store, stack
         self.parent = None if job.plan.parent is None else store.run(job.plan.parent)
         playback = None if self.parent is None else Playback(store, self.parent, job.plan)

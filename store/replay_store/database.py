@@ -20,7 +20,7 @@ FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"RPLY")
 DEFAULT_PATH = Path("recordings/replay.db")
 
-Mode = Literal["read", "write", "create"]
+OpenMode = Literal["read", "write", "create"]
 StorePath = str | os.PathLike[str] | None
 
 
@@ -30,7 +30,7 @@ def locate(path: StorePath) -> Path:
 
 
 class Database:
-    def __init__(self, path: Path, mode: Mode) -> None:
+    def __init__(self, path: Path, mode: OpenMode) -> None:
         self.path = path
         self._guard = threading.RLock()
         self._lock_file: int | None = None
@@ -60,7 +60,7 @@ class Database:
                 raise self._explain(error) from None
             raise
 
-    def _prepare(self, mode: Mode) -> None:
+    def _prepare(self, mode: OpenMode) -> None:
         if self._format(mode) < FORMAT:
             from replay_store.schema import migrate
 
@@ -72,7 +72,7 @@ class Database:
         if mode == "read":
             self._connection.execute("PRAGMA query_only = ON")
 
-    def _format(self, mode: Mode) -> int:
+    def _format(self, mode: OpenMode) -> int:
         owner, version, tables = self._connection.execute(
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
             "FROM pragma_application_id, pragma_user_version"

@@ -10,7 +10,7 @@ from replay_store import processes
 from replay_store.codec.encode import Encoded, encode
 from replay_store.codec.plain import plain
 from replay_store.contents import Contents
-from replay_store.database import Database, Mode, StorePath, locate
+from replay_store.database import Database, OpenMode, StorePath, locate
 from replay_store.errors import DamagedStore, NotFound, StoreError
 from replay_store.records import Experiment, Grade, Label, Note, Purpose, Ref, Run, RunEnd, Step, StepEnd
 from replay_store.tables import TABLES, step_id
@@ -33,7 +33,7 @@ OUTCOMES = {
 class Store:
     """One store file. Threads may share it; a forked process must open its own."""
 
-    def __init__(self, path: StorePath = None, mode: Mode = "read") -> None:
+    def __init__(self, path: StorePath = None, mode: OpenMode = "read") -> None:
         self.path = locate(path)
         self.database = Database(self.path, mode)
         self.contents = Contents(self.database)

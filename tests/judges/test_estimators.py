@@ -1,10 +1,10 @@
 import pytest
 
 import replay
-from replay.judges.disagreements import AgentEstimates, Swaps, disagreements_of
+from replay.judges.disagreements import AgentEstimates, SwapFindings, disagreements_of
 from tests.labels.logs import log
 
-CAUSE, CLEARED = Swaps(fixes=[1], earliest=[1]), Swaps(does_not_fix=[1])
+CAUSE, CLEARED = SwapFindings(fixes=[1], earliest=[1]), SwapFindings(does_not_fix=[1])
 
 
 def test_on_the_demo_the_workers_score_well_while_the_planner_is_the_cause(demo):
@@ -42,7 +42,7 @@ def test_imported_runs_get_scores_and_no_cause(project):
         ({"score": 0.9, "swaps": CAUSE}, [("judge", "swap")]),
         ({"score": 0.9, "score_on_causes": 0.1, "swaps": CAUSE}, []),
         ({"score": 0.2, "swaps": CLEARED}, [("judge", "swap")]),
-        ({"score": 0.2, "swaps": Swaps(inconclusive=[1]), "delta_verdict": "inconclusive"}, []),
+        ({"score": 0.2, "swaps": SwapFindings(inconclusive=[1]), "delta_verdict": "inconclusive"}, []),
         ({"score": 0.9, "delta_verdict": "hurts"}, [("judge", "ablation")]),
         ({"score": 0.2, "delta_verdict": "helps"}, [("judge", "ablation")]),
         ({"delta_verdict": "helps", "swaps": CAUSE}, [("ablation", "swap")]),

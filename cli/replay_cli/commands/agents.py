@@ -5,7 +5,7 @@ import click
 
 import replay
 from replay.judges.agents import AgentsResult
-from replay.judges.disagreements import AgentEstimates, Swaps
+from replay.judges.disagreements import AgentEstimates, SwapFindings
 from replay_cli import options, phrases
 from replay_cli.terminal import screen
 
@@ -54,7 +54,7 @@ def _delta(row: AgentEstimates) -> str:
     return f"{phrases.points(row.delta)}{interval} {row.delta_verdict}"
 
 
-def _swaps(swaps: Swaps) -> str:
+def _swaps(swaps: SwapFindings) -> str:
     counts = {
         "fixes": swaps.fixes,
         "fixes as a batch": swaps.fixes_pooled,

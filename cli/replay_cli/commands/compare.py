@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import replay
-from replay.ablation.results import Cell, CompareResult, RungResult
+from replay.ablation.results import CompareResult, RungMetric, RungResult
 from replay.inputs.tables import as_cell
 from replay_cli import options, phrases
 from replay_cli.terminal import progress, screen, suites
@@ -54,7 +54,7 @@ def _extras(result: CompareResult, rung: RungResult) -> dict[str, float | None]:
 def _matrix(result: CompareResult) -> list[list[str]]:
     """With its header. A star marks a change whose interval leaves out zero."""
 
-    def entry(cell: Cell, metric: str) -> str:
+    def entry(cell: RungMetric, metric: str) -> str:
         star = "*" if cell.verdict in ("helps", "hurts") else ""
         change = "" if cell.change is None else f" ({phrases.change(cell.change, metric)}{star})"
         return phrases.level(cell.value, metric) + change

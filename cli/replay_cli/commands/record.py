@@ -5,7 +5,7 @@ import click
 
 import replay
 from replay.recordings.record.record import RecordResult
-from replay.recordings.record.second_look import Rerun
+from replay.recordings.record.second_look import SecondLook
 from replay.wording import count, listing
 from replay_cli import options, phrases
 from replay_cli.terminal import progress, screen
@@ -57,7 +57,7 @@ def render(result: RecordResult) -> None:
     screen.suggestions(result.next)
 
 
-def _render_sources(reruns: list[Rerun]) -> None:
+def _render_sources(reruns: list[SecondLook]) -> None:
     if failures := [each for each in reruns if each.failed_before]:
         tally = Counter(each.outcome.replace("_", " ") for each in failures)
         outcomes = ", ".join(f"{outcome}: {number}" for outcome, number in tally.most_common())

@@ -7,7 +7,7 @@ from replay.ablation.results import AblationResult, CompareResult, ShapleyResult
 from replay.causes.results import BatchResult, BlameResult, RecheckResult
 from replay.causes.stored_swaps import batches_of, swap_evidence
 from replay.labels.clusters import cluster_labels, clusters_of
-from replay.recordings.label_choice import Sources
+from replay.recordings.label_choice import LabelSources
 from replay.recordings.reading.experiments import ExperimentView
 from replay.recordings.reading.passages import one_step, outline_of
 from replay.recordings.reading.show import label_views
@@ -56,7 +56,7 @@ def of_experiment(store: Store, found: ExperimentView) -> Account:
     return Account(title=found.kind.capitalize(), answer=found.answer or "It is finished.", evidence=stored)
 
 
-def of_cluster(store: Store, name: str, source: Sources | None = None) -> list[Account]:
+def of_cluster(store: Store, name: str, source: LabelSources | None = None) -> list[Account]:
     """Its labels, then the batches that tested any of them, newest first. Their verdicts are for the runs
     that they had, which need not be the cluster's of today."""
     labels = cluster_labels(store, name, source=source)

@@ -10,7 +10,7 @@ from replay import InputError
 from replay.inputs.text import File
 from replay.judges.agents import agents_of
 from replay.labels.clusters import clusters_of
-from replay.recordings.label_choice import Sources
+from replay.recordings.label_choice import LabelSources
 from replay.recordings.reading.runs import select
 from replay.traces.exports.targets import replacing, start_of
 from replay.wording import Suggestion, count, listing
@@ -40,7 +40,7 @@ def report(
     *,
     cluster: str | None = None,
     experiment: int | None = None,
-    source: Sources | None = None,
+    source: LabelSources | None = None,
     store: StorePath = None,
 ) -> ReportResult:
     """Write the report of one `cluster`, of one `experiment` such as a swap, or else of the whole store."""
@@ -81,7 +81,7 @@ def _of_experiment(store: Store, number: int) -> Account:
     return findings.of_experiment(store, found)
 
 
-def _of_store(store: Store, source: Sources | None) -> tuple[str, list[Account], list[str]]:
+def _of_store(store: Store, source: LabelSources | None) -> tuple[str, list[Account], list[str]]:
     runs = select(store, "all")
     estimates, spread = agents_of(store, runs), clusters_of(store, source=source)
     told = [agents.account(estimates)] if estimates.agents else []

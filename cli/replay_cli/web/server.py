@@ -22,7 +22,7 @@ from replay_cli.web import assets
 from replay_cli.web.guard import Guard
 from replay_cli.web.routes import labelling, reading, results, swaps
 from replay_cli.web.routes.calls import Site, failure
-from replay_cli.web.swapping import Swaps
+from replay_cli.web.swapping import RunningSwaps
 from replay_cli.web.visits import Visits
 from replay_store.database import StorePath
 from replay_store.store import Store
@@ -48,7 +48,7 @@ def serve(
     """Serve until interrupted. `settings` are keywords of `replay.swap`, for the swaps that the page starts."""
     Budget({"max_cost": settings.get("max_cost"), "prices": settings.get("prices")})  # Refused now, not at a swap.
     with Store(store, "write") as opened, closing(_listen(port)) as listener:
-        site = Site(opened.path, Visits(opened, author), Swaps(opened.path, settings))
+        site = Site(opened.path, Visits(opened, author), RunningSwaps(opened.path, settings))
         token, port = secrets.token_urlsafe(24), int(listener.getsockname()[1])
         config = uvicorn.Config(
             Guard(_application(site), token, port),
@@ -64,7 +64,7 @@ def serve(
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, running: Swaps) -> None:
+    def __init__(self, config: uvicorn.Config, running: RunningSwaps) -> None:
         super().__init__(config)
         self._swaps = running
 

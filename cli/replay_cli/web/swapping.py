@@ -20,7 +20,7 @@ class _Cancelled(Exception):
 
 
 @dataclass
-class Job:
+class RunningSwap:
     run: int
     step: int
     newest_run: int
@@ -47,12 +47,12 @@ class Job:
         return self.experiment
 
 
-class Swaps:
+class RunningSwaps:
     """`settings` are keywords of `replay.swap` from the command line. Only they may name code or files."""
 
     def __init__(self, store: Path, settings: dict[str, Any]) -> None:
         self._store, self._settings = store, settings
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, RunningSwap] = {}
         self._lock = threading.Lock()
         self._closed = threading.Event()
 
@@ -66,7 +66,7 @@ class Swaps:
 
     def start(
         self, store: Store, run: int, step: int, substitute: Any, max_calls: int | None, *, going_on: bool = False
-    ) -> Job:
+    ) -> RunningSwap:
         """A request may lower the server's limit on calls, and never raise it."""
         limits = [each for each in (max_calls, self._settings.get("max_calls")) if each is not None]
         given = {"max_calls": min(limits, default=None), "continue_": going_on}
@@ -75,12 +75,12 @@ class Swaps:
                 raise ReplayError("The server is stopping.")
             if other := self.running(run):
                 raise InputError(f"A swap of step {other.step} of run {run} is going on. Wait for it, or cancel it.")
-            job = Job(run, step, store.runs(last=1)[0].id)
+            job = RunningSwap(run, step, store.runs(last=1)[0].id)
             self._jobs[job.name] = job
         threading.Thread(target=self._conduct, args=(job, substitute, self._settings | given), daemon=True).start()
         return job
 
-    def _conduct(self, job: Job, substitute: Any, settings: dict[str, Any]) -> None:
+    def _conduct(self, job: RunningSwap, substitute: Any, settings: dict[str, Any]) -> None:
         try:
             job.result = replay.swap(
                 job.run, step=job.step, substitute=substitute, store=self._store, progress=job.hear, **settings
@@ -99,12 +99,12 @@ class Swaps:
             finally:
                 job.ended.set()
 
-    def get(self, name: str) -> Job:
+    def get(self, name: str) -> RunningSwap:
         if name not in self._jobs:
             raise InputError("The server was restarted since that swap began. Go on with it under Experiments.")
         return self._jobs[name]
 
-    def running(self, run: int) -> Job | None:
+    def running(self, run: int) -> RunningSwap | None:
         return next((job for job in list(self._jobs.values()) if job.run == run and not job.ended.is_set()), None)
 
     def close(self) -> None:

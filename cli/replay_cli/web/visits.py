@@ -18,7 +18,7 @@ from replay_store.store import Store
 _KEPT = 64
 
 
-class Refusal(InputError):
+class FieldError(InputError):
     """Bad input that belongs beside one field of a form."""
 
     def __init__(self, field: str, error: Exception) -> None:
@@ -96,7 +96,7 @@ class Visit:
         try:
             mode = queue.mode_from_text(action.mode)
         except InputError as error:
-            raise Refusal("mode", error) from None
+            raise FieldError("mode", error) from None
         substitute = NOT_GIVEN if action.reply is None else typed_reply(action.reply, step.output)
         blank = None if keep_blanks else ""
         return queue.mark(action.step, mode or blank, action.note or blank, substitute)
@@ -153,7 +153,7 @@ def typed_reply(typed: str, recorded: Any) -> Any:
     try:
         return reply_from_text(typed, recorded)
     except InputError as error:
-        raise Refusal("reply", error) from None
+        raise FieldError("reply", error) from None
 
 
 def _content(label: Label | None) -> Any:

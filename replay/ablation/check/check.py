@@ -38,7 +38,7 @@ class Mistake(Struct, frozen=True, kw_only=True):
     error: str | None = None
 
 
-class Tried(Struct, frozen=True, kw_only=True):
+class ProbeTally(Struct, frozen=True, kw_only=True):
     kind: str
     good: bool | None
     """None for outputs that only show whether the check can pass anything."""
@@ -52,7 +52,7 @@ class CheckResult(Struct, frozen=True, kw_only=True):
     question: str = "Does the check tell good outputs from bad?"
     verdict: CheckVerdict
     tasks: int
-    tried: list[Tried] = []
+    tried: list[ProbeTally] = []
     mistakes: list[Mistake] = []
     dry_run: bool = False
     warnings: list[str] = []
@@ -228,7 +228,7 @@ def _result(graded: Sequence[Graded], tasks: int, *, writes: bool) -> CheckResul
     """If the system `writes`, its check may grade what a run did, which an output alone cannot show."""
     mistakes = [mistake for each in graded if (mistake := _mistake(*each))]
     tried = [
-        Tried(
+        ProbeTally(
             kind=kind,
             good=good,
             outputs=sum(probe.kind == kind for _, probe, _ in graded),

@@ -20,7 +20,7 @@ BETWEEN_TASKS = 0.01
 """Assumed for a difference that has not been measured, on a metric from 0 to 1."""
 
 
-class History(Struct, frozen=True):
+class PastRuns(Struct, frozen=True):
     """The latest recorded runs of one system, all of one version and configuration."""
 
     runs: list[tuple[Run, Observation]] = []
@@ -56,13 +56,13 @@ def assumed_noise(deterministic: bool) -> Noise:
     return Noise(BETWEEN_TASKS, 0.0 if deterministic else 0.5)
 
 
-def history_of(store: Store, prices: Prices, today: Setup | None = None) -> History:
+def history_of(store: Store, prices: Prices, today: Setup | None = None) -> PastRuns:
     """Of the system with today's code if that is given, else of the one last recorded."""
     runs = store.runs(purposes=["record"], last=MOST_RUNS)
     if today is not None:
         runs = [run for run in runs if _version(run.setup) == _version(today)]
     if not runs:
-        return History()
+        return PastRuns()
     latest, kept = runs[-1], list[tuple[Run, Observation]]()
     runs = [run for run in runs if run.system == latest.system]
     code: dict[str, str] = {}
@@ -73,7 +73,7 @@ def history_of(store: Store, prices: Prices, today: Setup | None = None) -> Hist
         if same and (run.setup.settings, run.setup.off) == (latest.setup.settings, latest.setup.off):
             code |= own
             kept.append((run, observe(run, steps, prices)))
-    return History([each for each in reversed(kept) if each[1].counts], len(runs) - len(kept))
+    return PastRuns([each for each in reversed(kept) if each[1].counts], len(runs) - len(kept))
 
 
 def _version(setup: Setup) -> tuple[str | None, str | None]:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from replay.ablation.design.forecast import History
-from replay.ablation.design.source_scan import Sources
+from replay.ablation.design.forecast import PastRuns
+from replay.ablation.design.source_scan import SourceScan
 from replay.wording import listing, near_names
 from replay.workers.requests import Loaded
 from replay_store.errors import InputError
@@ -46,8 +46,8 @@ class Known(Struct, frozen=True):
     leaves room for it."""
 
     code: Loaded
-    sources: Sources
-    history: History
+    sources: SourceScan
+    history: PastRuns
 
     @property
     def modules(self) -> list[str]:

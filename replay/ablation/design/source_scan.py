@@ -18,7 +18,7 @@ _DYNAMIC = ("import_module", "__import__", "exec", "spec_from_file_location", "r
 _OURS = ("replay", "replay_store", "replay_cli")
 
 
-class Sources(Struct, frozen=True):
+class SourceScan(Struct, frozen=True):
     digest: str
     """Of the user's files that the system and its check import, so that an edited prompt changes it too."""
     switches: frozenset[str] | None
@@ -32,7 +32,7 @@ class Sources(Struct, frozen=True):
     """Every string and keyword in the text, among which are the names of the check's metrics."""
 
 
-def read_sources(program: Program) -> Sources:
+def read_sources(program: Program) -> SourceScan:
     path = [program.directory, *program.search_path]
     pending: list[Path] = []
     certain = True
@@ -59,7 +59,7 @@ def read_sources(program: Program) -> Sources:
     kept = frozenset(name for tree in trees.values() for name in _kept(tree))
     written = (node.value if isinstance(node, ast.Constant) else getattr(node, "arg", None) for node in nodes)
     words = frozenset(word for word in written if isinstance(word, str))
-    return Sources(digest, switches, settings, kept, sum(map(_gives_off, nodes)), words)
+    return SourceScan(digest, switches, settings, kept, sum(map(_gives_off, nodes)), words)
 
 
 def _is_elsewhere(node: ast.AST, path: Sequence[str]) -> bool:

@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import Struct
 
 from replay.ablation.grid.observations import Observation
-from replay.ablation.results import Interval, Reading, Unit, Upkeep, Verdict
-from replay.stats.differences import Table, for_new_tasks, for_this_suite, task_means, unit_values
+from replay.ablation.results import Benefit, Interplay, Interval, Unit, Upkeep
+from replay.stats.differences import Matrix, for_new_tasks, for_this_suite, task_means, unit_values
 from replay.stats.proportions import wilson
 from replay_store.errors import InputError
 
@@ -18,7 +18,7 @@ NEGLIGIBLE = 0.02
 """As a share of the metric's range: how near zero an interaction must be shown to lie to count as none."""
 
 
-class Estimate(NamedTuple):
+class Figure(NamedTuple):
     value: float
     interval: Interval | None
 
@@ -33,7 +33,7 @@ def tidy(value: float) -> float:
     return round(float(value), 12) + 0.0
 
 
-def scale_of(values: Table) -> float:
+def scale_of(values: Matrix) -> float:
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
     return 1.0 if low >= 0 and high <= 1 else high - low or abs(high)
 
@@ -64,54 +64,54 @@ class Inference(Struct, frozen=True, kw_only=True):
     complete: bool = True
     """An incomplete experiment has figures but no verdicts."""
 
-    def difference(self, table: Table, level: float = 0.95) -> Estimate:
+    def difference(self, table: Matrix, level: float = 0.95) -> Figure:
         means = task_means(table)
         value = tidy(means.mean())
         if not self.this_suite:
             interval = for_new_tasks(unit_values(means, self.units), self.scale, level)
         else:
             interval = (value, value) if self.deterministic else for_this_suite(table, self.scale, level)
-        return Estimate(value, interval and self.widened(*interval))
+        return Figure(value, interval and self.widened(*interval))
 
     def widened(self, low: float, high: float) -> Interval:
         """To allow for any outcome of the lost tasks: a configuration may have caused its own outages."""
         kept, doubt = 1 - self.lost, self.lost * self.scale + self.slack
         return tidy(low * kept - doubt), tidy(high * kept + doubt)
 
-    def level(self, table: Table) -> Estimate:
+    def level(self, table: Matrix) -> Figure:
         """The score of one configuration."""
         means = task_means(table)
         value = tidy(means.mean())
         if self.this_suite and self.deterministic:
-            return Estimate(value, (value, value))
+            return Figure(value, (value, value))
         if self.is_share and self.scale == 1 and means.min() >= 0 and means.max() <= 1:
             low, high = wilson(float(means.sum()), len(means))
-            return Estimate(value, (tidy(low), tidy(high)) if len(means) > 1 else None)
+            return Figure(value, (tidy(low), tidy(high)) if len(means) > 1 else None)
         around = self.difference(table - value).interval
-        return Estimate(value, around and (tidy(value + around[0]), tidy(value + around[1])))
+        return Figure(value, around and (tidy(value + around[0]), tidy(value + around[1])))
 
-    def gain(self, estimate: Estimate) -> int:
+    def gain(self, estimate: Figure) -> int:
         """1 if it is shown to be for the better, -1 for the worse, else 0."""
         return estimate.sign * (-1 if self.lower_is_better else 1) * self.complete
 
-    def verdict(self, estimate: Estimate) -> Verdict:
+    def verdict(self, estimate: Figure) -> Benefit:
         gain = self.gain(estimate)
         return "helps" if gain > 0 else "hurts" if gain < 0 else "inconclusive"
 
-    def structural(self, table: Table) -> Estimate:
+    def structural(self, table: Matrix) -> Figure:
         """For saying how modules combine on these tasks, which without noise is known exactly."""
         estimate = self.difference(table)
         exact = self.widened(estimate.value, estimate.value)
-        return Estimate(estimate.value, exact) if self.deterministic else estimate
+        return Figure(estimate.value, exact) if self.deterministic else estimate
 
-    def reading(self, synergy: Estimate) -> Reading:
+    def reading(self, synergy: Figure) -> Interplay:
         """`synergy` is what being together adds."""
         if gain := self.gain(synergy):
             return "complementary" if gain > 0 else "redundant"
         narrow = synergy.interval is not None and max(map(abs, synergy.interval)) <= NEGLIGIBLE * self.scale
         return "independent" if narrow and self.complete else "inconclusive"
 
-    def either_but_not_both(self, both: Table, only_a: Table, only_b: Table, neither: Table) -> bool:
+    def either_but_not_both(self, both: Matrix, only_a: Matrix, only_b: Matrix, neither: Matrix) -> bool:
         alone = [self.gain(self.structural(both - one)) for one in (only_a, only_b)]
         last = [self.gain(self.structural(one - neither)) for one in (only_a, only_b)]
         return max(alone) <= 0 and min(last) > 0

@@ -11,13 +11,13 @@ from replay.ablation.grid.grid import Grid, Place
 from replay.ablation.grid.observations import Observation
 from replay.ablation.results import Mishap, SuiteResult, Unit
 from replay.ablation.scores.inference import FEWEST_FAMILIES, Inference, scale_of, scorer, tidy, units_of
-from replay.stats.differences import Table
+from replay.stats.differences import Matrix
 from replay.wording import count, listing
 from replay_store.errors import InputError, ReplayError
 
 R = TypeVar("R", bound=SuiteResult)
 
-Tables = dict[Configuration, Table]
+Tables = dict[Configuration, Matrix]
 
 
 class Measurements:
@@ -50,7 +50,7 @@ class Measurements:
     def of(self, configuration: Configuration) -> list[Observation]:
         return [self.cells[place, configuration] for place in self.places]
 
-    def table(self, configuration: Configuration, value: Callable[[Observation], float]) -> Table:
+    def table(self, configuration: Configuration, value: Callable[[Observation], float]) -> Matrix:
         """A row for each task, and a column for each repeat."""
         rows = {task: at for at, task in enumerate(self.tasks)}
         table = np.full((len(rows), max(place.repeat for place in self.places)), np.nan)

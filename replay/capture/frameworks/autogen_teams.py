@@ -20,7 +20,7 @@ from autogen_core.models import AssistantMessage, FunctionExecutionResult
 from autogen_core.tools import BaseTool, StaticWorkbench, StreamTool
 
 from replay.capture.foreign import is_decorated
-from replay.capture.frameworks.steps import Span, Steps, is_recording, open_step, reads_the_same
+from replay.capture.frameworks.steps import AgentStep, Steps, is_recording, open_step, reads_the_same
 from replay.capture.frameworks.views import view
 from replay.capture.http.dialects.dialect import parsed
 from replay.capture.patching import patched
@@ -72,21 +72,21 @@ async def _reply(steps: Steps, agent: Any, method: Any, messages: Any, *args: An
 async def _events(steps: Steps, agent: Any, method: Any, messages: Any, *args: Any, **kwargs: Any) -> Any:
     turn = _Turn(agent)
     briefs = [{"role": message.source, "content": _reply_of(message)} for message in messages]
-    span = await steps.span(
+    agent_step = await steps.open_agent(
         agent.name, {"messages": messages}, view=lambda _: view({"messages": briefs}), accept=turn.accept
     )
-    hold, held = span.is_target, []
+    hold, held = agent_step.is_target, []
     async with aclosing(method(messages, *args, **kwargs)) as inner:
         try:
-            while not isinstance(event := await _next(inner, span), Response):
+            while not isinstance(event := await _next(inner, agent_step), Response):
                 if hold:
                     held.append(event)
                 else:
                     yield event
         except BaseException as error:
-            event, response = None, await turn.recover(span, error)
+            event, response = None, await turn.recover(agent_step, error)
         else:
-            response = await turn.conclude(span, event)
+            response = await turn.conclude(agent_step, event)
         if response is not event:
             held = _rewritten(held, response.chat_message)
         for event in held:
@@ -96,8 +96,8 @@ async def _events(steps: Steps, agent: Any, method: Any, messages: Any, *args: A
             yield event
 
 
-async def _next(events: Any, span: Span) -> Any:
-    with inside(span.frame):
+async def _next(events: Any, agent_step: AgentStep) -> Any:
+    with inside(agent_step.frame):
         try:
             return await anext(events)
         except StopAsyncIteration:
@@ -123,20 +123,20 @@ class _Turn:
         self._before = Snapshot({"self": agent}, of_self=True) if not isinstance(agent, AssistantAgent) else None
         self._memory = getattr(getattr(agent, "_model_context", None), "_messages", None)
 
-    async def conclude(self, span: Span, response: Any) -> Any:
+    async def conclude(self, agent_step: AgentStep, response: Any) -> Any:
         if not isinstance(self._agent, AssistantAgent):
-            span.note_kept_reply(self._memory is not None or bool(self._before and self._before.edits()))
+            agent_step.note_kept_reply(self._memory is not None or bool(self._before and self._before.edits()))
         reply = _reply_of(response.chat_message)
-        given = await span.close(reply)
+        given = await agent_step.close(reply)
         if reads_the_same(given, reply):
             return response
         message = self.message_for(given, response.chat_message)
         await self._remember(message, replacing=True)
         return Response(chat_message=message, inner_messages=response.inner_messages)
 
-    async def recover(self, span: Span, error: BaseException) -> Any:
+    async def recover(self, agent_step: AgentStep, error: BaseException) -> Any:
         """Raises the error, unless the turn has a substitute."""
-        message = self.message_for(await span.fail(error), None)
+        message = self.message_for(await agent_step.fail(error), None)
         await self._remember(message, replacing=False)
         return Response(chat_message=message)
 

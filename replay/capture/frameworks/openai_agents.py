@@ -21,7 +21,7 @@ from openai._models import construct_type
 from openai.types.responses import ResponseOutputItem, ResponseStreamEvent
 
 from replay.capture.foreign import is_decorated
-from replay.capture.frameworks.steps import Span, Steps, is_recording, open_step, reads_the_same
+from replay.capture.frameworks.steps import AgentStep, Steps, is_recording, open_step, reads_the_same
 from replay.capture.http.dialects import openai_responses
 from replay.capture.http.dialects.dialect import Said, ToolCall, parsed
 from replay.capture.http.request import renumbered
@@ -45,7 +45,7 @@ class ErrorText(str):
 
 
 class _Stint:
-    span: Span
+    agent_step: AgentStep
 
     def __init__(self, agent: Any) -> None:
         self.agent = agent
@@ -78,7 +78,7 @@ class _Stint:
             reply = {"handoff": self.handoffs[handoff.name]} | {name: part for name, part in parts.items() if part}
         elif self._typed and (typed := parsed(said.text)) is not None:
             reply = typed.get("response", typed) if self._wrapped and isinstance(typed, dict) else typed
-        given = await self.span.close(reply)
+        given = await self.agent_step.close(reply)
         context.variable.set(self.outer)
         return None if reads_the_same(given, reply) else self.items_for(given)
 
@@ -138,9 +138,11 @@ def capturing(steps: Steps) -> Iterator[None]:
                     _stint.reset(token)
             given = dict(zip(original.__code__.co_varnames, args, strict=False)) | kwargs
             stint = stints.get(id(given["tool_use_tracker"]))
-            if stint is None or not stint.span.is_open:
+            if stint is None or not stint.agent_step.is_open:
                 stint = _Stint(given["bindings"].public_agent)
-                stint.span = await steps.span(stint.agent.name, {"input": _brief(given)}, accept=stint.accept)
+                stint.agent_step = await steps.open_agent(
+                    stint.agent.name, {"input": _brief(given)}, accept=stint.accept
+                )
                 stints[id(given["tool_use_tracker"])] = stint
             return await _take_turn(stint, lambda: original(*args, **kwargs))
 
@@ -149,7 +151,7 @@ def capturing(steps: Steps) -> Iterator[None]:
     def cleanups(original: Any) -> Any:
         async def cleanup(tracker: Any) -> None:
             if stint := stints.pop(id(tracker), None):
-                stint.span.abandon()
+                stint.agent_step.abandon()
             await original(tracker)
 
         return cleanup
@@ -183,23 +185,23 @@ def _brief(given: dict[str, Any]) -> Any:
 
 
 async def _take_turn(stint: _Stint, turn: Any) -> Any:
-    span, token = stint.span, _stint.set(stint)
+    agent_step, token = stint.agent_step, _stint.set(stint)
     try:
-        with context.inside(span.frame):
+        with context.inside(agent_step.frame):
             result = await turn()
     except BaseException as error:
-        if span.is_open:
-            span.note_kept_reply()
-            await span.fail(error)
+        if agent_step.is_open:
+            agent_step.note_kept_reply()
+            await agent_step.fail(error)
         raise
     finally:
         _stint.reset(token)
-    if span.is_open and isinstance(result.next_step, NextStepFinalOutput):  # A tool's result ended the run.
-        if span.is_target:
-            span.note_kept_reply()
-        result.next_step.output = await span.close(result.next_step.output)
-    elif span.is_open and not isinstance(result.next_step, NextStepRunAgain):  # It waits for an approval.
-        span.abandon()
+    if agent_step.is_open and isinstance(result.next_step, NextStepFinalOutput):  # A tool's result ended the run.
+        if agent_step.is_target:
+            agent_step.note_kept_reply()
+        result.next_step.output = await agent_step.close(result.next_step.output)
+    elif agent_step.is_open and not isinstance(result.next_step, NextStepRunAgain):  # It waits for an approval.
+        agent_step.abandon()
     return result
 
 
@@ -220,7 +222,7 @@ def _responding(original: Any) -> Any:
         try:
             response = await original(*args, **kwargs)
         except Exception as error:
-            return ModelResponse(stint.items_for(await stint.span.fail(error)), Usage(), None)
+            return ModelResponse(stint.items_for(await stint.agent_step.fail(error)), Usage(), None)
         items = await stint.conclude(response.output)
         return response if items is None else replace(response, output=items)
 
@@ -229,7 +231,7 @@ def _responding(original: Any) -> Any:
 
 def _streaming(original: Any) -> Any:
     async def events(stint: _Stint, inner: Any) -> AsyncIterator[Any]:
-        hold, held, done = stint.span.is_target, [], []
+        hold, held, done = stint.agent_step.is_target, [], []
         async with aclosing(inner):
             async for event in inner:
                 held.append(event)

@@ -80,11 +80,11 @@ class Steps:
         )
         return wrap(definition)(**arguments)
 
-    async def span(self, name: str, brief: dict[str, Any], **options: Any) -> "Span":
+    async def open_agent(self, name: str, brief: dict[str, Any], **options: Any) -> "AgentStep":
         """Begin an agent's step whose work is not one call."""
-        span = Span()
-        await span.open(self.agent(name, span.body, brief, **options))
-        return span
+        agent_step = AgentStep()
+        await agent_step.open(self.agent(name, agent_step.body, brief, **options))
+        return agent_step
 
 
 def _taking(body: Callable[[], Any], names: list[str] | None) -> Callable[..., Any]:
@@ -102,7 +102,7 @@ def _taking(body: Callable[[], Any], names: list[str] | None) -> Callable[..., A
     return function  # type: ignore[no-any-return]
 
 
-class Span:
+class AgentStep:
     """A step that stays open, in a task of its own, while the framework does the agent's work in `frame`."""
 
     frame: Frame

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from replay.capture.http.credentials import restored, scrubbed
 from replay.capture.http.dialects.dialect import Dialect, Json, Said, documents_of, parsed
-from replay.capture.http.request import MAX_TEXT, Request
+from replay.capture.http.request import MAX_TEXT, HttpRequest
 
 KEPT_HEADERS = frozenset(
     ("content-type", "content-length", "content-range", "content-disposition", "etag", "last-modified")
@@ -34,7 +34,7 @@ class Fields(dict[str, Any]):
     wire: Json
 
 
-Answer = Text | Fields
+StoredResponse = Text | Fields
 
 
 class Head(Struct):
@@ -53,7 +53,7 @@ class Head(Struct):
         return Head(status, kept, reason, was_encoded=True)
 
 
-def pack(items: list[Any], request: Request, dialect: Dialect | None) -> tuple[Answer | None, Said | None]:
+def pack(items: list[Any], request: HttpRequest, dialect: Dialect | None) -> tuple[StoredResponse | None, Said | None]:
     if not items:
         return None, None
     head, chunks = items[0], items[1:]
@@ -75,7 +75,7 @@ def pack(items: list[Any], request: Request, dialect: Dialect | None) -> tuple[A
     return answer, said
 
 
-def unpack(answer: Answer | None, request: Request) -> list[Any]:
+def unpack(answer: StoredResponse | None, request: HttpRequest) -> list[Any]:
     if answer is None:  # The request failed before there was a response.
         return []
     wire = answer.wire
@@ -88,7 +88,7 @@ def unpack(answer: Answer | None, request: Request) -> list[Any]:
     return [Head(wire["status"], list(headers.items()), wire["reason"]), *filter(None, chunks)]
 
 
-def is_unserved(status: int, failure: Answer | None) -> bool:
+def is_unserved(status: int, failure: StoredResponse | None) -> bool:
     """Whether a model call failed whatever it asked: the credit has run out, the model is retired, or the like."""
     if status < 300:  # The error came in the body, or half-way through a stream.
         error = str(failure.get("error") if isinstance(failure, Fields) else "")
@@ -96,7 +96,7 @@ def is_unserved(status: int, failure: Answer | None) -> bool:
     return status in (402, 404, 408, 410) or bool(_OF_THE_ACCOUNT.search(str(failure)))
 
 
-def _spoken(said: Said) -> Answer:
+def _spoken(said: Said) -> StoredResponse:
     if not said.calls and not said.besides:
         return Text(said.text)
     calls = [{"name": call.name, "arguments": parsed(call.arguments, call.arguments)} for call in said.calls]

@@ -2,7 +2,7 @@
 
 import re
 
-from replay.capture.http.request import Request
+from replay.capture.http.request import HttpRequest
 from replay.engine.context import Frame
 from replay.engine.definitions import Definition
 from replay.engine.plans import Plan
@@ -29,31 +29,31 @@ def licensing_tool(frame: Frame) -> Definition | None:
     return None if replaced else tool
 
 
-def only_reads(request: Request) -> bool:
+def only_reads(request: HttpRequest) -> bool:
     return request.method in ("GET", "HEAD") or request.path.endswith(_READING_POSTS) or _asks_for_flags(request)
 
 
-def is_upload(request: Request) -> bool:
+def is_upload(request: HttpRequest) -> bool:
     """A trace on its way out. The same clients also fetch prompts and flags, which a program acts on."""
     if not _is_from_tracer(request):
         return request.path.endswith("/traces/ingest")
     return request.path.endswith("/info") if request.method == "GET" else not _asks_for_flags(request)
 
 
-def _is_from_tracer(request: Request) -> bool:
+def _is_from_tracer(request: HttpRequest) -> bool:
     return _TRACERS.match(request.headers.get("user-agent", "")) is not None
 
 
-def _asks_for_flags(request: Request) -> bool:
+def _asks_for_flags(request: HttpRequest) -> bool:
     return _is_from_tracer(request) and request.path.rstrip("/").endswith(("/flags", "/decide"))
 
 
-def is_sign_in(request: Request) -> bool:
+def is_sign_in(request: HttpRequest) -> bool:
     """An application asks Microsoft Entra for a token, as Azure's clients do. A recorded one would have expired."""
     return request.path.endswith("/oauth2/v2.0/token") and b"grant_type=client_credentials" in request.body
 
 
-def pretended_reply(request: Request, plan: Plan | None) -> bytes | None:
+def pretended_reply(request: HttpRequest, plan: Plan | None) -> bytes | None:
     """For an upload or a sign-in: the body to give back in place of sending it. None if it is to be sent."""
     if is_sign_in(request):
         return _NO_TOKEN if plan is not None and plan.strict and not plan.swaps else None

@@ -13,10 +13,10 @@ from typing import Any
 from replay.capture.ambient import unrecorded
 from replay.capture.foreign import Foreign
 from replay.capture.http import answers, effects, server_state
-from replay.capture.http.answers import Answer, Head
+from replay.capture.http.answers import Head, StoredResponse
 from replay.capture.http.dialects.dialect import Json, Said
 from replay.capture.http.endpoints import endpoint_of
-from replay.capture.http.request import Request, http_input, model_input
+from replay.capture.http.request import HttpRequest, http_input, model_input
 from replay.capture.http.substitutes import forge
 from replay.engine.calls.handle import StepHandle
 from replay.engine.context import current
@@ -54,7 +54,7 @@ def is_captured() -> bool:
 
 
 class Exchange:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: HttpRequest) -> None:
         frame = current()
         assert frame is not None
         self.request = request
@@ -65,14 +65,14 @@ class Exchange:
         self._step: StepHandle | None = None
         """The step that the tokens are counted to, if the request is really sent."""
         self._received: list[Any] = []
-        self._packed: tuple[list[Any], Answer | None, Said | None] = ([], None, None)
+        self._packed: tuple[list[Any], StoredResponse | None, Said | None] = ([], None, None)
         self._counted = False
         self._finishing = False
         self._given: list[bytes] = []
 
     # What a client calls. `send` yields the head and then the chunks of a real response.
 
-    def open(self, send: Callable[[Request], Items]) -> Items:
+    def open(self, send: Callable[[HttpRequest], Items]) -> Items:
         def fetch(request: Json | None) -> Items:
             try:
                 with closing(send(self._depart())) as items:
@@ -99,7 +99,7 @@ class Exchange:
         items: Items = self._begin(fetch, aside)
         return items
 
-    def open_async(self, send: Callable[[Request], AsyncItems]) -> AsyncItems:
+    def open_async(self, send: Callable[[HttpRequest], AsyncItems]) -> AsyncItems:
         async def fetch(request: Json | None) -> AsyncItems:
             try:
                 async with aclosing(send(self._depart())) as items:
@@ -178,7 +178,7 @@ class Exchange:
 
     # Sending
 
-    def _depart(self) -> Request:
+    def _depart(self) -> HttpRequest:
         frame, dialect = current(), self._dialect
         if frame is None or frame.session is None:
             return self.request
@@ -207,10 +207,10 @@ class Exchange:
         if self._step is not None and (self._received or self._dialect is not None):
             self._step.note_outage()
 
-    def _unpack(self, answer: Answer | None) -> list[Any]:
+    def _unpack(self, answer: StoredResponse | None) -> list[Any]:
         return answers.unpack(answer, self.request)
 
-    def _pack(self, items: list[Any]) -> Answer | None:
+    def _pack(self, items: list[Any]) -> StoredResponse | None:
         if items != self._packed[0]:
             self._packed = (list(items), *answers.pack(items, self.request, self._dialect))
         _, answer, said = self._packed
@@ -225,7 +225,7 @@ class Exchange:
                 self._step.note_outage()
         return answer
 
-    def _accept(self, given: Any, recorded: Answer | None) -> Answer | None:
+    def _accept(self, given: Any, recorded: StoredResponse | None) -> StoredResponse | None:
         items = forge(given, recorded, self.request, self._dialect)
         answer, said = answers.pack(items, self.request, self._dialect)
         if self._frame.session is not None and said is not None and said.id is not None:

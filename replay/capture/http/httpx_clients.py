@@ -8,7 +8,7 @@ from replay.capture.ambient import unrecorded
 from replay.capture.http import mcp_client
 from replay.capture.http.answers import Head
 from replay.capture.http.exchanges import AsyncItems, Exchange, Items, is_captured
-from replay.capture.http.request import Request
+from replay.capture.http.request import HttpRequest
 from replay.capture.patching import patched
 
 
@@ -41,7 +41,7 @@ def capturing(httpx: Any) -> Iterator[None]:
                     pass
             await self._items.aclose()
 
-    def to_send(request: Any, exchange: Exchange, wanted: Request) -> Any:
+    def to_send(request: Any, exchange: Exchange, wanted: HttpRequest) -> Any:
         if wanted is exchange.request:
             return request
         parts = {"headers": wanted.headers, "content": wanted.body, "extensions": request.extensions}
@@ -59,7 +59,7 @@ def capturing(httpx: Any) -> Iterator[None]:
             exchange = _exchange(request, request.read())
             extensions: dict[str, Any] = {}
 
-            def send(wanted: Request) -> Items:
+            def send(wanted: HttpRequest) -> Items:
                 response = original(transport, to_send(request, exchange, wanted))
                 try:
                     extensions.update(response.extensions)
@@ -83,7 +83,7 @@ def capturing(httpx: Any) -> Iterator[None]:
             exchange = _exchange(request, await request.aread())
             extensions: dict[str, Any] = {}
 
-            async def send(wanted: Request) -> AsyncItems:
+            async def send(wanted: HttpRequest) -> AsyncItems:
                 response = await original(transport, to_send(request, exchange, wanted))
                 try:
                     extensions.update(response.extensions)
@@ -107,7 +107,7 @@ def capturing(httpx: Any) -> Iterator[None]:
 
 
 def _exchange(request: Any, body: bytes) -> Exchange:
-    return Exchange(Request(request.method, str(request.url), dict(request.headers.items()), body))
+    return Exchange(HttpRequest(request.method, str(request.url), dict(request.headers.items()), body))
 
 
 def _head(response: Any) -> Head:

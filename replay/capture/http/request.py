@@ -37,7 +37,7 @@ _WITH_OWN_ID = ("function", "function_call", "function_call_output", "message", 
 _DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/]+|(?<=/models/)[^/:]+(?=:)")
 
 
-class Request:
+class HttpRequest:
     """In no client's terms. Header names are in lower case."""
 
     def __init__(self, method: str, url: str, headers: dict[str, str], body: bytes) -> None:
@@ -62,16 +62,16 @@ class Request:
         found = _DEPLOYMENT.search(self.url)
         return named if isinstance(named, str) else found[0] if found else None
 
-    def for_model(self, dialect: Dialect, model: str) -> "Request":
+    def for_model(self, dialect: Dialect, model: str) -> "HttpRequest":
         """The same request to another model, which some servers read from the address."""
         named = {dialect.model_field: model} if dialect.model_field in self.fields else {}
         body = json.dumps(self.fields | named).encode()
         headers = {k: v for k, v in self.headers.items() if k not in ("content-encoding", "transfer-encoding")}
         url = _DEPLOYMENT.sub(lambda _: model, self.url)
-        return Request(self.method, url, headers | {"content-length": str(len(body))}, body)
+        return HttpRequest(self.method, url, headers | {"content-length": str(len(body))}, body)
 
 
-def model_input(request: Request, dialect: Dialect) -> Json:
+def model_input(request: HttpRequest, dialect: Dialect) -> Json:
     fields = {name: value for name, value in request.fields.items() if name not in dialect.irrelevant}
     numbers: dict[str, str] = {}
     recorded = {name: renumbered(fields.pop(name), numbers) for name in _CONVERSATION if name in fields}
@@ -82,7 +82,7 @@ def model_input(request: Request, dialect: Dialect) -> Json:
     return recorded | {f"http_{k}" if k in recorded else k: v for k, v in _envelope(request).items()}
 
 
-def http_input(request: Request) -> Json:
+def http_input(request: HttpRequest) -> Json:
     return _envelope(request) | _body(request)
 
 
@@ -112,7 +112,7 @@ def _schema_order(value: Any) -> list[list[str]]:
     return found + [order for item in inner if isinstance(item, dict | list) for order in _schema_order(item)]
 
 
-def _envelope(request: Request) -> Json:
+def _envelope(request: HttpRequest) -> Json:
     headers = {
         name: _digest(secrets.current().hide(value))
         for name, value in request.headers.items()
@@ -149,7 +149,7 @@ def _query(query: str) -> str:
     return "&".join(f"{name}={mask(value)}" if is_credential(name, value) else pair for pair, name, value in pairs)
 
 
-def _body(request: Request) -> Json:
+def _body(request: HttpRequest) -> Json:
     body, content_type = request.plain_body, request.headers.get("content-type", "")
     if not body:
         return {}

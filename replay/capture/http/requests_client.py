@@ -7,7 +7,7 @@ from typing import Any
 
 from replay.capture.http.answers import Head
 from replay.capture.http.exchanges import Exchange, Items, is_captured
-from replay.capture.http.request import Request
+from replay.capture.http.request import HttpRequest
 from replay.capture.patching import patched
 
 _CHUNK = 2**16
@@ -25,10 +25,10 @@ def _sending(original: Any) -> Any:
             return original(adapter, request, *args, **options)
         body = _bytes_of(request.body)
         headers = {_text(name).lower(): _text(value) for name, value in request.headers.items()}
-        exchange = Exchange(Request(request.method, request.url, headers, body))
+        exchange = Exchange(HttpRequest(request.method, request.url, headers, body))
         real: list[Any] = []
 
-        def really(wanted: Request) -> Items:
+        def really(wanted: HttpRequest) -> Items:
             sent = request.copy()
             if wanted is not exchange.request:
                 sent.url, sent.headers, sent.body = wanted.url, type(sent.headers)(wanted.headers), wanted.body

@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from replay.capture.http.answers import Answer, Fields, Head, Text, unpack
+from replay.capture.http.answers import Fields, Head, StoredResponse, Text, unpack
 from replay.capture.http.dialects.declared import Declared
 from replay.capture.http.dialects.dialect import Dialect, Json, Said, ToolCall, at, documents_of, parsed
-from replay.capture.http.request import Request
+from replay.capture.http.request import HttpRequest
 from replay.wording import near_names
 from replay_store.codec.plain import plain_value
 from replay_store.errors import InputError
@@ -14,7 +14,7 @@ from replay_store.errors import InputError
 _FORMS = 'give text, or {"tool_calls": [{"name": "search", "arguments": {"query": "..."}}]}'
 
 
-def forge(given: Any, recorded: Answer | None, request: Request, dialect: Dialect | None) -> list[Any]:
+def forge(given: Any, recorded: StoredResponse | None, request: HttpRequest, dialect: Dialect | None) -> list[Any]:
     """The head and chunks of the response that says `given`."""
     # Another run's. Embeddings, like binary bodies, read the same whatever they hold.
     if isinstance(given, Text | Fields) and not (dialect and dialect.converses):
@@ -33,7 +33,7 @@ def forge(given: Any, recorded: Answer | None, request: Request, dialect: Dialec
     return _spoken(_meant(given, recorded, request, dialect), recorded, request, dialect)
 
 
-def _response(given: Any, recorded: Answer | None, request: Request) -> list[Any]:
+def _response(given: Any, recorded: StoredResponse | None, request: HttpRequest) -> list[Any]:
     whole = isinstance(given, dict) and given.keys() == {"status", "body"}
     status, body = (given["status"], given["body"]) if whole else (200, given)
     if type(status) is not int or not 200 <= status <= 599:
@@ -60,7 +60,7 @@ def _is_envelope(given: Json, dialect: Dialect) -> bool:
     )
 
 
-def _meant(given: Any, recorded: Answer | None, request: Request, dialect: Dialect) -> Said:
+def _meant(given: Any, recorded: StoredResponse | None, request: HttpRequest, dialect: Dialect) -> Said:
     if isinstance(given, str):
         return Said(given)
     fields = request.fields
@@ -94,7 +94,7 @@ def _call(call: Any, path: str, offered: list[str] | None) -> ToolCall:
     return ToolCall(name, arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False))
 
 
-def _spoken(said: Said, recorded: Answer | None, request: Request, dialect: Dialect) -> list[Any]:
+def _spoken(said: Said, recorded: StoredResponse | None, request: HttpRequest, dialect: Dialect) -> list[Any]:
     body = b"".join(unpack(recorded, request)[1:]).decode(errors="replace") if recorded is not None else ""
     documents = documents_of(body) if recorded is not None and recorded.wire["status"] < 300 else []
     before = dialect.read(documents)

@@ -21,7 +21,7 @@ from replay.engine import provenance
 from replay.engine.plans import Clock
 from replay.labels.flags import runs_flag
 from replay.labels.queues import REQUEUE
-from replay.recordings.label_choice import Sources
+from replay.recordings.label_choice import LabelSources
 from replay.recordings.reading.runs import ORIGINALS, Selection
 from replay.recordings.reading.show import step_of
 from replay.recordings.verify import is_complete, plan_of
@@ -53,7 +53,7 @@ def recheck(
     cluster: str | None = None,
     *,
     runs: Selection | None = None,
-    source: Sources | None = None,
+    source: LabelSources | None = None,
     author: str | None = None,
     before: Folder | None = None,
     config: Mapping[str, str] | None = None,

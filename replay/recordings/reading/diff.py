@@ -19,8 +19,8 @@ from replay_store.trees import StepTree
 MAX_DIFFERENCES = 20
 """Listed for each input or output."""
 
-Change = Literal["same", "input", "output", "world", "removed", "added"]
-Pair = tuple[Step | None, Step | None]
+ChangeKind = Literal["same", "input", "output", "world", "removed", "added"]
+StepPair = tuple[Step | None, Step | None]
 
 
 class StepDiff(Struct, frozen=True, kw_only=True):
@@ -30,7 +30,7 @@ class StepDiff(Struct, frozen=True, kw_only=True):
     name: str
     agent: str | None
     depth: int
-    change: Change
+    change: ChangeKind
     """`output` means that the input was the same and the reply was not; `world`, that only its changes were not."""
     input: list[Difference] = []
     output: list[Difference] = []
@@ -89,7 +89,7 @@ def counterpart(a: StepTree, step: int, b: StepTree) -> Step | None:
     return next((new for _, (old, new) in _aligned(a, b) if old and old.step == step), None)
 
 
-def _aligned(a: StepTree, b: StepTree) -> Iterator[tuple[int, Pair]]:
+def _aligned(a: StepTree, b: StepTree) -> Iterator[tuple[int, StepPair]]:
     pending = [(0, pair) for pair in reversed(_pair(a.children[None], b.children[None]))]
     while pending:
         depth, (old, new) = pending.pop()
@@ -98,7 +98,7 @@ def _aligned(a: StepTree, b: StepTree) -> Iterator[tuple[int, Pair]]:
         pending += [(depth + 1, pair) for pair in reversed(inner)]
 
 
-def _pair(olds: list[Step], news: list[Step]) -> list[Pair]:
+def _pair(olds: list[Step], news: list[Step]) -> list[StepPair]:
     """Siblings are paired by name and input, and the rest by name and order."""
     if not (olds and news):
         return [(old, None) for old in olds] + [(None, new) for new in news]
@@ -121,7 +121,7 @@ def _pair(olds: list[Step], news: list[Step]) -> list[Pair]:
                 partners[old.step] = free[key(old)].popleft()
 
     old_of = {new.step: old for old, new in partners.items()}
-    added: defaultdict[int | None, list[Pair]] = defaultdict(list)
+    added: defaultdict[int | None, list[StepPair]] = defaultdict(list)
     after = None
     for new in news:
         if new.step in old_of:
@@ -152,7 +152,7 @@ def _compare(store: Store, old: Step | None, new: Step | None, depth: int) -> St
         if not (old.end and new.end and (old.end.output, old.end.error) == (new.end.output, new.end.error)):
             outputs = _listed(_result(store, old.end), _result(store, new.end))
     worlds = world_changes(old), world_changes(new)
-    differing: dict[Change, object] = {
+    differing: dict[ChangeKind, object] = {
         "added": not old,
         "removed": not new,
         "input": inputs,

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from replay.values.differences import leaves, text_of
 
-Place = tuple[str | int, ...]
-Part = Literal["brief", "reply"]
+ValuePath = tuple[str | int, ...]
+MessageKind = Literal["brief", "reply"]
 
 _LONG = 160
 """A shorter text is quicker to read again than to look up."""
@@ -18,28 +18,28 @@ _LONG = 160
 class Repeat(Struct, frozen=True):
     """The start of the text or the list at `place` came earlier, word for word."""
 
-    place: Place
+    place: ValuePath
     length: int
     """In characters, or in items."""
     step: int
-    part: Part
+    part: MessageKind
     """Where its last piece was met."""
 
 
 class History:
     def __init__(self) -> None:
-        self._texts: defaultdict[str, dict[str, tuple[int, Part]]] = defaultdict(dict)
+        self._texts: defaultdict[str, dict[str, tuple[int, MessageKind]]] = defaultdict(dict)
         """By their first characters."""
-        self._items: dict[str, tuple[int, Part]] = {}
+        self._items: dict[str, tuple[int, MessageKind]] = {}
 
-    def add(self, value: Any, step: int, part: Part) -> None:
+    def add(self, value: Any, step: int, part: MessageKind) -> None:
         for leaf in leaves(value):
             if isinstance(leaf, str) and len(leaf) >= _LONG:
                 self._texts[leaf[:_LONG]].setdefault(leaf, (step, part))
         for item in _items(value):
             self._items.setdefault(text_of(item), (step, part))
 
-    def repeats(self, value: Any, place: Place = ()) -> Iterator[Repeat]:
+    def repeats(self, value: Any, place: ValuePath = ()) -> Iterator[Repeat]:
         if isinstance(value, str):
             known = self._texts.get(value[:_LONG], {})
             if longest := max((text for text in known if value.startswith(text)), key=len, default=None):

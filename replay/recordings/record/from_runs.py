@@ -16,7 +16,7 @@ from replay_store.errors import InputError
 from replay_store.records import Run
 
 
-class Sources(NamedTuple):
+class EarlierRuns(NamedTuple):
     code: Loaded
     problems: list[Problem]
     runs: Sequence[Run] = ()
@@ -26,7 +26,7 @@ class Sources(NamedTuple):
 
 def load_sources(
     runner: Runner, program: Program, selection: Selection, path: str | None, answers: list[SuiteTask], *, fire: bool
-) -> Sources:
+) -> EarlierRuns:
     """An input that was recorded is used as it is. One from a trace is plain JSON, and is fitted to the system."""
     store, warnings = runner.store, []
     chosen = select(store, selection)
@@ -71,7 +71,7 @@ def load_sources(
             "that compares with `task.expected` fails them whatever they say: add --tasks FILE with their inputs "
             "and answers."
         )
-    return Sources(code, problems, runs, warnings)
+    return EarlierRuns(code, problems, runs, warnings)
 
 
 def sole_parameter(system: System, _question: bytes) -> bytes:

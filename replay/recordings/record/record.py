@@ -9,8 +9,8 @@ from replay.engine.plans import Plan
 from replay.inputs.suites import SuiteTask, Tasks, read_tasks
 from replay.recordings.reading.runs import RunSummary, Selection, summary_of
 from replay.recordings.record.continuation import continuation
-from replay.recordings.record.from_runs import Sources, load_sources
-from replay.recordings.record.second_look import Rerun, compare
+from replay.recordings.record.from_runs import EarlierRuns, load_sources
+from replay.recordings.record.second_look import SecondLook, compare
 from replay.recordings.verify import verify_runs
 from replay.wording import Suggestion, count, listing
 from replay.workers.budget import Cost, Limits
@@ -30,7 +30,7 @@ class RecordResult(Struct, frozen=True, kw_only=True):
     """Why fewer runs were made than planned."""
     dry_run: bool = False
     cost: Cost = Cost()
-    sources: list[Rerun] = []
+    sources: list[SecondLook] = []
     """With `from_runs`: what became of each."""
     warnings: list[str] = []
     next: list[Suggestion] = []
@@ -70,7 +70,7 @@ def record(
     program = program_for(system, check)
     with Runner(store, "create" if from_runs is None else "write", limits) as runner:
         if from_runs is None:
-            loaded = Sources(*runner.load(program, suite, fire=not dry_run))
+            loaded = EarlierRuns(*runner.load(program, suite, fire=not dry_run))
         else:
             loaded = load_sources(runner, program, from_runs, input_path, suite, fire=not dry_run)
         code, problems, sources, warnings = loaded

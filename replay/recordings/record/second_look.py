@@ -11,7 +11,7 @@ from msgspec import Struct
 from replay_store.records import Label, Run, Step
 from replay_store.store import Store
 
-Outcome = Literal["still_fails", "passes_now", "sometimes_fails", "fails", "passes", "crashes_now", "not_known"]
+Fate = Literal["still_fails", "passes_now", "sometimes_fails", "fails", "passes", "crashes_now", "not_known"]
 
 
 class Offer(Struct, frozen=True, kw_only=True):
@@ -28,15 +28,15 @@ class Offer(Struct, frozen=True, kw_only=True):
     command: str
 
 
-class Rerun(Struct, frozen=True, kw_only=True):
+class SecondLook(Struct, frozen=True, kw_only=True):
     source: int
     failed_before: bool
     runs: list[int]
-    outcome: Outcome
+    outcome: Fate
     offers: list[Offer]
 
 
-def compare(store: Store, sources: Sequence[Run], runs: Sequence[Run]) -> list[Rerun]:
+def compare(store: Store, sources: Sequence[Run], runs: Sequence[Run]) -> list[SecondLook]:
     made = defaultdict(list)
     for run in runs:
         made[run.setup.from_run].append(run)
@@ -46,7 +46,7 @@ def compare(store: Store, sources: Sequence[Run], runs: Sequence[Run]) -> list[R
             failed = next((run for run in new if run.failed or run.passed is None), None)
             labels = [x for x in store.standing_labels(source.id) if x.kind == "deviation" and x.source == "person"]
             reruns.append(
-                Rerun(
+                SecondLook(
                     source=source.id,
                     failed_before=source.failed,
                     runs=[run.id for run in new],
@@ -57,7 +57,7 @@ def compare(store: Store, sources: Sequence[Run], runs: Sequence[Run]) -> list[R
     return reruns
 
 
-def outcome_of(source: Run, new: list[Run]) -> Outcome:
+def outcome_of(source: Run, new: list[Run]) -> Fate:
     """A crash that the source did not have is not the old failure: the input may just not fit the system."""
     old_error = (source.end and source.end.error) or ""
     crashes = [run.end.error_type for run in new if run.end and run.status == "error"]

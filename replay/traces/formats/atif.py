@@ -10,7 +10,7 @@ from replay.traces.imports import messages
 from replay.traces.imports.conversations import Conversation
 from replay.traces.imports.documents import documents_of
 from replay.traces.imports.fields import Object, as_object, dig, fingerprint, first, moment, objects, text, whole
-from replay.traces.imports.spans import Document, Piece, Place, Span, Trace, reading
+from replay.traces.imports.spans import Document, Location, Piece, Span, Trace, reading
 from replay_store.errors import Malformed
 
 MAX_PARTS = 1000
@@ -87,7 +87,7 @@ def assemble(pieces: list[Piece]) -> Trace:
 
 
 class _Reader:
-    def __init__(self, place: Place, files: dict[str, Object]) -> None:
+    def __init__(self, place: Location, files: dict[str, Object]) -> None:
         self.left_out = Counter[str]()
         self._place = place
         self._parts = files

@@ -23,7 +23,7 @@ from replay.traces.imports.fields import (
     text,
     whole,
 )
-from replay.traces.imports.spans import Document, Piece, Place, Span, Trace, reading
+from replay.traces.imports.spans import Document, Location, Piece, Span, Trace, reading
 from replay_store.errors import Malformed
 
 _ATTACHMENT = "attachment://"
@@ -123,7 +123,7 @@ def _scores(sample: Object, header: Object) -> tuple[dict[str, float | None], bo
 
 
 class _Events:
-    def __init__(self, place: Place, pool: list[Any]) -> None:
+    def __init__(self, place: Location, pool: list[Any]) -> None:
         self.spans: dict[str, Span] = {}
         self.left_out = Counter[str]()
         self._place, self._pool = place, pool

@@ -19,7 +19,7 @@ from replay.traces.imports.fields import (
     text,
     whole,
 )
-from replay.traces.imports.spans import Document, Piece, Place, Span, Trace, reading
+from replay.traces.imports.spans import Document, Location, Piece, Span, Trace, reading
 from replay_store.errors import Malformed
 from replay_store.records import Kind
 
@@ -74,7 +74,7 @@ def split(documents: Iterable[Document]) -> Iterator[Piece]:
             yield from _pieces(as_object(value, "each row"), place)
 
 
-def _pieces(holder: Object, place: Place) -> Iterator[Piece]:
+def _pieces(holder: Object, place: Location) -> Iterator[Piece]:
     row = _camel(holder)
     trace = _camel(as_object(row["trace"], "`trace`")) if row.get("trace") else row
     sort = "trace" if trace is not row or "observations" in row else _sort_of(row)
@@ -149,7 +149,7 @@ def _scores(trace: Object) -> list[Object]:
     return [_camel(score) for score in as_list(scores, "`scores`") if isinstance(score, dict)]
 
 
-def _span(row: Object, place: Place) -> Span:
+def _span(row: Object, place: Location) -> Span:
     metadata, output = parsed(row.get("metadata")), parsed(row.get("output"))
     attributes = parsed(dig(metadata, "attributes"))
     attributes = conventions.dotted(attributes) if isinstance(attributes, dict) else {}

@@ -17,7 +17,7 @@ from replay.traces.imports.fields import (
     text,
     whole,
 )
-from replay.traces.imports.spans import Document, Piece, Place, Span, Trace, reading
+from replay.traces.imports.spans import Document, Location, Piece, Span, Trace, reading
 from replay_store.errors import Malformed
 from replay_store.records import Kind
 
@@ -39,7 +39,7 @@ def _lineage(run: Object) -> list[str]:
 
 
 def split(documents: Iterable[Document]) -> Iterator[Piece]:
-    homeless: list[tuple[Place, Object]] = []
+    homeless: list[tuple[Location, Object]] = []
     for place, value, _ in documents:
         with reading(place):
             for within, run in _runs_in(as_object(value, "each run"), place, None):
@@ -58,7 +58,7 @@ def split(documents: Iterable[Document]) -> Iterator[Piece]:
         yield Piece(identifier(roots[run["id"]], "`parent_run_id`"), place, run)
 
 
-def _runs_in(holder: Object, place: Place, parent: Object | None) -> Iterator[tuple[Place, Object]]:
+def _runs_in(holder: Object, place: Location, parent: Object | None) -> Iterator[tuple[Location, Object]]:
     if _is_run(holder) or parent is not None:
         name = identifier(first(holder, "id", "run_id") or dig(_lineage(holder), -1), "the run's id")
         inherited = {"parent_run_id": parent.get("id"), "trace_id": parent.get("trace_id")} if parent else {}
@@ -92,7 +92,7 @@ def assemble(pieces: list[Piece]) -> Trace:
     return Trace(id=pieces[0].trace, spans=spans, metrics=metrics)
 
 
-def _span(run: Object, place: Place, present: set[str]) -> Span:
+def _span(run: Object, place: Location, present: set[str]) -> Span:
     kind, name = _KINDS.get(str(run.get("run_type"))), text(run.get("name")) or "run"
     metadata = dig(parsed(run.get("extra")), "metadata") or first(run, "metadata", "custom_metadata")
     given, output = parsed(run.get("inputs")), parsed(run.get("outputs"))

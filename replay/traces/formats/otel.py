@@ -9,7 +9,7 @@ from typing import Any
 from replay.traces.formats import own_spans
 from replay.traces.imports import conventions
 from replay.traces.imports.fields import Object, as_object, dig, first, identifier, moment, objects, parsed, text
-from replay.traces.imports.spans import Document, Piece, Place, Span, Trace, reading
+from replay.traces.imports.spans import Document, Location, Piece, Span, Trace, reading
 from replay_store.errors import Malformed
 
 _ENVELOPES = (
@@ -119,7 +119,7 @@ def _span_id(raw: Object) -> str:
     return _hex(raw.get("id") if (found := _own(raw, _SPAN_IDS)) is None else found, 16, "the span id")
 
 
-def _read(raw: Object, place: Place, logged: list[conventions.Event]) -> tuple[Span, Object]:
+def _read(raw: Object, place: Location, logged: list[conventions.Event]) -> tuple[Span, Object]:
     columns = {key[11:]: value for key, value in raw.items() if key.startswith("attributes.") and value is not None}
     attributes = conventions.dotted(columns | _attributes(first(raw, "attributes", "tags", "span_attributes")))
     if kind := first(raw, "span_kind", "spanKind"):  # Phoenix moves it out of the attributes.

@@ -21,28 +21,28 @@ REPEATS = "spans that were given twice, kept once"
 
 
 @dataclass(eq=False)
-class Node:
+class SpanNode:
     span: Span
-    children: list["Node"] = field(default_factory=list)
+    children: list["SpanNode"] = field(default_factory=list)
 
     def change(self, **fields: Any) -> None:
         self.span = replace(self.span, **fields)
 
 
-def walk(roots: list[Node]) -> Iterator[tuple[Node, Node | None]]:
+def walk(roots: list[SpanNode]) -> Iterator[tuple[SpanNode, SpanNode | None]]:
     """Each node with its parent, parents first."""
-    pending: list[tuple[Node, Node | None]] = [(root, None) for root in reversed(roots)]
+    pending: list[tuple[SpanNode, SpanNode | None]] = [(root, None) for root in reversed(roots)]
     while pending:
         node, parent = pending.pop()
         yield node, parent
         pending += [(child, node) for child in reversed(node.children)]
 
 
-def forest_of(trace: Trace, left_out: Counter[str]) -> list[Node]:
+def forest_of(trace: Trace, left_out: Counter[str]) -> list[SpanNode]:
     """A span whose parent is missing is a root."""
-    nodes: dict[str, Node] = {}
+    nodes: dict[str, SpanNode] = {}
     for span in trace.spans:
-        known = nodes.setdefault(span.id, Node(span)).span
+        known = nodes.setdefault(span.id, SpanNode(span)).span
         if known is span:
             continue
         # Two files may hold two exports of one span. One file has no such excuse.
@@ -54,10 +54,10 @@ def forest_of(trace: Trace, left_out: Counter[str]) -> list[Node]:
     ordered = list(nodes.values())
     if not trace.in_order:
         ordered.sort(key=lambda node: (node.span.start or 0, node.span.rank, node.span.end or 0))
-    roots: list[Node] = []
+    roots: list[SpanNode] = []
     for node in ordered:
         (nodes[node.span.parent].children if node.span.parent in nodes else roots).append(node)
-    depths: dict[Node | None, int] = {None: 0}
+    depths: dict[SpanNode | None, int] = {None: 0}
     for node, parent in walk(roots):
         depths[node] = depths[parent] + 1
         if depths[node] > MAX_NESTING:
@@ -71,34 +71,34 @@ def forest_of(trace: Trace, left_out: Counter[str]) -> list[Node]:
     return roots
 
 
-def fold(roots: list[Node], left_out: Counter[str]) -> list[Node]:
+def fold(roots: list[SpanNode], left_out: Counter[str]) -> list[SpanNode]:
     """The tree of steps. The nodes are changed in place."""
     _drop_nested_agents(roots)
     _keep_what_would_be_lost(roots)
     _find_undeclared_agents(roots)
-    standing: dict[Node, list[Node]] = {}
+    standing: dict[SpanNode, list[SpanNode]] = {}
     for node, _ in reversed(list(walk(roots))):
         node.children = [step for child in node.children for step in standing.pop(child)]
         standing[node] = _steps_for(node, left_out)
     tops = _under_named_agents([step for root in roots for step in standing[root]], frozenset())
-    around: dict[Node | None, frozenset[str]] = {None: frozenset()}
+    around: dict[SpanNode | None, frozenset[str]] = {None: frozenset()}
     for node, parent in walk(tops):
         around[node] = around[parent] | {_key(node.span.name)} if node.span.kind == "agent" else around[parent]
         node.children = _under_named_agents(node.children, around[node])
     return tops
 
 
-def _drop_nested_agents(roots: list[Node]) -> None:
-    in_agent: dict[Node | None, bool] = {None: False}
+def _drop_nested_agents(roots: list[SpanNode]) -> None:
+    in_agent: dict[SpanNode | None, bool] = {None: False}
     for node, parent in walk(roots):
         if node.span.unless == "nested" and in_agent[parent]:
             node.change(kind=None, own_code=False)
         in_agent[node] = in_agent[parent] if node.span.kind is None else node.span.kind == "agent"
 
 
-def _keep_what_would_be_lost(roots: list[Node]) -> None:
+def _keep_what_would_be_lost(roots: list[SpanNode]) -> None:
     """Tokens count on the innermost span that has them. Tokens and errors that only plumbing has make it a step."""
-    holds_tokens, holds_error, holds_step = set[Node | None](), set[Node | None](), set[Node | None]()
+    holds_tokens, holds_error, holds_step = set[SpanNode | None](), set[SpanNode | None](), set[SpanNode | None]()
     for node, parent in reversed(list(walk(roots))):
         span = node.span
         if span.has_tokens and node in holds_tokens and span.kind != "model":
@@ -112,9 +112,9 @@ def _keep_what_would_be_lost(roots: list[Node]) -> None:
                 holders.add(parent)
 
 
-def _find_undeclared_agents(roots: list[Node]) -> None:
+def _find_undeclared_agents(roots: list[SpanNode]) -> None:
     """A model call that belongs to no agent belongs to the user's nearest function around it."""
-    owners: dict[Node | None, Node | None] = {None: None}
+    owners: dict[SpanNode | None, SpanNode | None] = {None: None}
     found = []
     for node, parent in walk(roots):
         span, owner = node.span, owners[parent]
@@ -130,7 +130,7 @@ def _find_undeclared_agents(roots: list[Node]) -> None:
         node.change(kind="agent", unless=None, name=node.span.agent or node.span.name)
 
 
-def _steps_for(node: Node, left_out: Counter[str]) -> list[Node]:
+def _steps_for(node: SpanNode, left_out: Counter[str]) -> list[SpanNode]:
     """What stands in a span's place, given that its children are steps already."""
     span, inside = node.span, node.children
     idle = all(each.span.kind == "agent" for each in inside)
@@ -151,10 +151,10 @@ def _steps_for(node: Node, left_out: Counter[str]) -> list[Node]:
             span = _merged(span, replace(layers[0].span, error=None) if recovered else layers[0].span)
         if starts := [each.span.start for each in later if each.span.start is not None]:
             span = replace(span, end=min(starts) if span.end is None else min(span.end, *starts))
-        return [Node(span), *later]
+        return [SpanNode(span), *later]
     if len(inside) == 1 and (inside[0].span.kind, inside[0].span.name) == (span.kind, span.name):
         left_out[LAYERS] += 1
-        return [Node(_merged(inside[0].span, span), inside[0].children)]
+        return [SpanNode(_merged(inside[0].span, span), inside[0].children)]
     return [node]
 
 
@@ -167,11 +167,11 @@ def _merged(other: Span, best: Span) -> Span:
     return replace(best, **filled, merged=also, extra=other.extra | best.extra)
 
 
-def _under_named_agents(steps: list[Node], around: frozenset[str]) -> list[Node]:
+def _under_named_agents(steps: list[SpanNode], around: frozenset[str]) -> list[SpanNode]:
     """Calls that name an agent whose span is missing get one, for as long as they go on naming it. Inside
     another agent, a tool's word is not enough: it may name the agent that it hands over to."""
-    placed: list[Node] = []
-    made: Node | None = None
+    placed: list[SpanNode] = []
+    made: SpanNode | None = None
     for node in steps:
         span, name = node.span, node.span.agent
         if made is not None and span.kind != "agent" and name == made.span.name:
@@ -180,7 +180,7 @@ def _under_named_agents(steps: list[Node], around: frozenset[str]) -> list[Node]
             placed.append(node)
             made = None
         else:
-            made = Node(
+            made = SpanNode(
                 Span(id=f"{span.id}/agent", place=span.place, name=name, kind="agent", start=span.start), [node]
             )
             placed.append(made)

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from replay.traces.imports.fields import Object, parsed, text
 from replay.traces.imports.messages import joined
-from replay.traces.imports.spans import Place, Span
+from replay.traces.imports.spans import Location, Span
 
 
 class Conversation:
     """`entry` is a message's place in its log, from 1, and `facts` are further fields of its span."""
 
-    def __init__(self, place: Place, prefix: str = "", parent: str | None = None) -> None:
+    def __init__(self, place: Location, prefix: str = "", parent: str | None = None) -> None:
         self.spans: list[Span] = []
         self.turn: str | None = None
         """The id of the assistant's turn that is going on."""

@@ -18,7 +18,7 @@ import zstandard
 from replay.inputs.tables import read_rows
 from replay.inputs.text import MAX_FILE_BYTES, encoding_of
 from replay.traces.imports.sources import natural
-from replay.traces.imports.spans import TOO_DEEP, BadFile, Document, Place, UnknownFormat
+from replay.traces.imports.spans import TOO_DEEP, BadFile, Document, Location, UnknownFormat
 from replay_store.errors import InputError
 
 MAX_DOCUMENT = MAX_FILE_BYTES
@@ -36,13 +36,13 @@ def expansion_limit(size: int) -> int:
     return max(MAX_DOCUMENT, MAX_EXPANSION * size)
 
 
-def too_large(place: Place, limit: int) -> BadFile:
+def too_large(place: Location, limit: int) -> BadFile:
     return BadFile(place, f"this expands past the limit of {limit >> 20:,} MB. If you trust it, unpack it first")
 
 
 def documents_of(file: str, advance: Callable[[int], None] = lambda _: None) -> Generator[Document, None, None]:
     """`advance` is told how far into the file the reading has come."""
-    place = Place(file)
+    place = Location(file)
     try:
         with open(file, "rb") as raw:
             room = limit = expansion_limit(os.fstat(raw.fileno()).st_size)
@@ -69,7 +69,7 @@ def documents_of(file: str, advance: Callable[[int], None] = lambda _: None) -> 
         raise BadFile(place, f"cannot be read ({error.strerror or error}). Check the path") from None
 
 
-def _rows(start: bytes, place: Place) -> Iterator[Document]:
+def _rows(start: bytes, place: Location) -> Iterator[Document]:
     """A table that Phoenix, Langfuse or LangSmith exported. Its cells stay text."""
     header = start.decode(encoding_of(start), "replace").lower()
     if not re.search(r"trace_?id|run_type|timestamp", header):
@@ -83,7 +83,7 @@ def _rows(start: bytes, place: Place) -> Iterator[Document]:
         yield Document(place.then(row.where.removeprefix(f"{place.file}, ")), row.fields)
 
 
-def _members(raw: IO[bytes], place: Place, limit: int) -> Iterator[tuple[str, IO[bytes]]]:
+def _members(raw: IO[bytes], place: Location, limit: int) -> Iterator[tuple[str, IO[bytes]]]:
     """A zip's JSON files. Of an Inspect log, only the header and then the samples."""
     try:
         with zipfile.ZipFile(raw) as archive:
@@ -114,7 +114,7 @@ def _zstandard(raw: IO[bytes], info: zipfile.ZipInfo) -> IO[bytes]:
 class _Reader:
     """Values one after another, with each outermost array given item by item."""
 
-    def __init__(self, chunks: Iterator[bytes], place: Place) -> None:
+    def __init__(self, chunks: Iterator[bytes], place: Location) -> None:
         start = next(chunks, b"")
         self._chunks = itertools.chain([start], chunks)
         self._decoder = codecs.getincrementaldecoder(encoding_of(start))()
@@ -185,7 +185,7 @@ class _Reader:
         self._column = to - self._text.rfind("\n", self._at, to) if lines else self._column + to - self._at
         self._at = to
 
-    def _here(self) -> Place:
+    def _here(self) -> Location:
         return self._place.then(f"line {self._line}")
 
     def _read_more(self) -> bool:

@@ -23,7 +23,7 @@ _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
 }
 
 
-class Outcome(NamedTuple):
+class LateGrade(NamedTuple):
     """What a file says of a trace that the store has already. Traces are often scored after they are made."""
 
     passed: bool | None
@@ -40,7 +40,7 @@ class Grading:
                 raise InputError(f"--passed-if takes a score and a bound, as in 'correctness>=0.5', not {passed_if!r}.")
             self.score, self._compare, self._bound = parts[1].strip(), _COMPARISONS[parts[2]], bound
 
-    def apply(self, store: Store, numbers: list[int], restated: Mapping[int, Outcome]) -> list[str]:
+    def apply(self, store: Store, numbers: list[int], restated: Mapping[int, LateGrade]) -> list[str]:
         """Grade these runs, and give warnings. A person's grade stands."""
         if self.score is None and not self.failed:
             numbers = [each for each in numbers if each in restated]
@@ -48,7 +48,7 @@ class Grading:
         rescored, overruled = [], []
         with store.transaction():
             for run in map(store.run, numbers):
-                grades, now = store.grades(run.id), restated.get(run.id, Outcome(None, {}))
+                grades, now = store.grades(run.id), restated.get(run.id, LateGrade(None, {}))
                 metrics = (run.end.details.metrics if run.end else {}) | now.metrics
                 scores |= dict.fromkeys(metrics)
                 stated = [run.end and run.end.passed, *(each.passed for each in grades if each.author == _BY_SOURCE)]

@@ -21,11 +21,11 @@ from replay.recordings.reading.runs import RunSummary, summary_of
 from replay.traces.formats import NAMES, TRACES, agentrx
 from replay.traces.imports import labels, storage, stores
 from replay.traces.imports.documents import documents_of
-from replay.traces.imports.grades import Grading, Outcome
+from replay.traces.imports.grades import Grading, LateGrade
 from replay.traces.imports.outlines import outline_of
-from replay.traces.imports.results import FileReport, ImportResult, Tally
-from replay.traces.imports.sources import SUFFIXES, Source, sources_of
-from replay.traces.imports.spans import BadFile, Document, Piece, Place, UnknownFormat, reading
+from replay.traces.imports.results import FileReport, ImportResult, ImportTally
+from replay.traces.imports.sources import SUFFIXES, TraceFile, sources_of
+from replay.traces.imports.spans import BadFile, Document, Location, Piece, UnknownFormat, reading
 from replay.traces.imports.spool import Spool
 from replay.wording import Suggestion, count, listing, near_names
 from replay.workers.progress import Progress
@@ -74,12 +74,12 @@ def import_(
 
 class _Import:
     def __init__(
-        self, sources: list[Source], store: StorePath, stack: ExitStack, progress: Callable[[Progress], None]
+        self, sources: list[TraceFile], store: StorePath, stack: ExitStack, progress: Callable[[Progress], None]
     ) -> None:
         self.sources, self.progress = sources, progress
         self.reports = {source.file: FileReport(file=source.file) for source in sources}
         self.warnings: list[str] = []
-        self.restated: dict[int, Outcome] = {}
+        self.restated: dict[int, LateGrade] = {}
         self.spool = stack.enter_context(closing(Spool()))
         self._path, self._stack = store, stack
         self._megabytes = (sum(source.size for source in sources) >> 20) + 1
@@ -106,7 +106,7 @@ class _Import:
                         self._keep(source.file, add(self.store, source.file))
 
     @contextmanager
-    def _refusing(self, source: Source) -> Iterator[None]:
+    def _refusing(self, source: TraceFile) -> Iterator[None]:
         try:
             yield
         except InputError as error:
@@ -116,7 +116,7 @@ class _Import:
     def _report(self, file: str, **fields: object) -> None:
         self.reports[file] = replace(self.reports[file], **fields)
 
-    def _keep(self, file: str, tally: Tally) -> None:
+    def _keep(self, file: str, tally: ImportTally) -> None:
         fields = {name: getattr(tally, name) for name in ("runs", "known", "steps", "labels")}
         self._report(file, **fields, left_out=dict(+tally.left_out))
         self.warnings += tally.warnings
@@ -124,11 +124,11 @@ class _Import:
 
     # Reading
 
-    def _read(self, position: int, source: Source, format: str | None, before: int) -> None:
+    def _read(self, position: int, source: TraceFile, format: str | None, before: int) -> None:
         def advance(at: int) -> None:
             self.progress(Progress((before + at) >> 20, self._megabytes, f"Reading {source.file}, MB"))
 
-        place = Place(source.file)
+        place = Location(source.file)
         if format is None and os.path.isfile(source.file):
             format = "runs" if stores.recognises(source.file) else "labels" if recognises_labels(source.file) else None
         if format in ("runs", "labels"):
@@ -149,7 +149,7 @@ class _Import:
     def _store_group(self, group: list[int], total: int) -> None:
         """A file that turns out to be bad is dropped, and the rest of its group is tried again."""
         while group:
-            tallies, stored = defaultdict[str, Tally](Tally), self._stored
+            tallies, stored = defaultdict[str, ImportTally](ImportTally), self._stored
             store = self.store
             try:
                 with store.transaction():
@@ -169,7 +169,7 @@ class _Import:
                     self._keep(file, tally)
                 return
 
-    def _store_trace(self, format: str, pieces: list[Piece], tallies: dict[str, Tally]) -> None:
+    def _store_trace(self, format: str, pieces: list[Piece], tallies: dict[str, ImportTally]) -> None:
         place = pieces[0].place
         tally = tallies[place.file]
         outline = outline_of(TRACES[format].assemble(pieces), time.time())
@@ -178,7 +178,7 @@ class _Import:
         if (run := storage.run_holding(self.store, outline)) is not None:
             tally.known.append(run)
             if trace.passed is not None or trace.metrics:
-                tally.restated[run] = Outcome(trace.passed, trace.metrics)
+                tally.restated[run] = LateGrade(trace.passed, trace.metrics)
         elif bare:
             tally.left_out.update(outline.left_out or ["traces with no agent, model or tool call"])
             return

@@ -4,21 +4,21 @@ from replay.labels.files import import_labels
 from replay.traces.formats import agentrx
 from replay.traces.imports import storage
 from replay.traces.imports.documents import documents_of
-from replay.traces.imports.results import Tally
+from replay.traces.imports.results import ImportTally
 from replay.traces.imports.spans import reading
 from replay_store.store import Store
 
 
-def add_own(store: Store, file: str) -> Tally:
+def add_own(store: Store, file: str) -> ImportTally:
     """A file as `export labels` writes it."""
     done = import_labels(store, file)
-    tally = Tally(labels=done.labels)
+    tally = ImportTally(labels=done.labels)
     tally.left_out.update(done.left_out | {"labels that the store had already": done.known})
     return tally
 
 
-def add_agentrx(store: Store, file: str) -> Tally:
-    tally = Tally()
+def add_agentrx(store: Store, file: str) -> ImportTally:
+    tally = ImportTally()
     with store.transaction():
         for place, value, _ in documents_of(file):
             with reading(place):

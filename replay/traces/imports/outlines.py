@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from replay.traces.imports.call_trees import PLUMBING, Node, fold, forest_of, walk
+from replay.traces.imports.call_trees import PLUMBING, SpanNode, fold, forest_of, walk
 from replay.traces.imports.fields import dig
 from replay.traces.imports.messages import answer_of, messages_of, readable
 from replay.traces.imports.spans import Span, Trace
@@ -25,7 +25,7 @@ class Placed(Struct, frozen=True, kw_only=True):
     end: float
 
 
-class Outline(Struct, frozen=True):
+class TraceOutline(Struct, frozen=True):
     trace: Trace
     """With what it left open filled in from its spans."""
     steps: list[Placed]
@@ -35,7 +35,7 @@ class Outline(Struct, frozen=True):
     left_out: Counter[str]
 
 
-def outline_of(trace: Trace, now: float) -> Outline:
+def outline_of(trace: Trace, now: float) -> TraceOutline:
     """`now` is the time of a trace that has none."""
     left_out = Counter(trace.left_out)
     roots = forest_of(trace, left_out)
@@ -51,12 +51,12 @@ def outline_of(trace: Trace, now: float) -> Outline:
     steps = _placed(tops, start, in_order=trace.in_order, exact=trace.exact)
     if not steps:
         del left_out[PLUMBING]
-    return Outline(trace, steps, start, end, bool(times), +left_out)
+    return TraceOutline(trace, steps, start, end, bool(times), +left_out)
 
 
-def _outermost(roots: list[Node]) -> list[Span]:
+def _outermost(roots: list[SpanNode]) -> list[Span]:
     """The spans that enclose all of the work, from the outside in."""
-    working: set[Node | None] = set()
+    working: set[SpanNode | None] = set()
     for node, parent in reversed(list(walk(roots))):
         if node.span.kind or node in working:
             working |= {node, parent}
@@ -68,7 +68,7 @@ def _outermost(roots: list[Node]) -> list[Span]:
     return chain
 
 
-def _infer_messages(tops: list[Node]) -> None:
+def _infer_messages(tops: list[SpanNode]) -> None:
     """An agent whose span has no brief or reply gets them from its first and last calls, or from the tool
     that it was called as."""
     for node, parent in reversed(list(walk(tops))):
@@ -87,7 +87,7 @@ def _infer_messages(tops: list[Node]) -> None:
             node.change(**found, extra=span.extra | {"inferred": list(found)})
 
 
-def _completed(trace: Trace, outermost: list[Span], tops: list[Node]) -> Trace:
+def _completed(trace: Trace, outermost: list[Span], tops: list[SpanNode]) -> Trace:
     steps = sorted((node.span for node in tops), key=lambda span: 0 if trace.in_order else span.start or 0)
     opening = [span for span in steps if span.kind in ("agent", "model")]
     latest = sorted(opening, key=lambda span: 0 if trace.in_order else span.end or 0)[::-1]
@@ -129,12 +129,12 @@ def _task_input(given: Any) -> Any:
     return (said[0]["content"] or given) if len(said) == 1 and said[0]["role"] == "user" else given
 
 
-def _placed(tops: list[Node], start: float, *, in_order: bool, exact: bool) -> list[Placed]:
+def _placed(tops: list[SpanNode], start: float, *, in_order: bool, exact: bool) -> list[Placed]:
     """Steps start and end in the order of their times, except that each stays inside its parent: the clocks of
     two machines may disagree. What has no time follows what came before it."""
-    moments: list[tuple[float, Node, bool]] = []
-    began: dict[Node | None, float] = {None: start}
-    ended: dict[Node, float] = {}
+    moments: list[tuple[float, SpanNode, bool]] = []
+    began: dict[SpanNode | None, float] = {None: start}
+    ended: dict[SpanNode, float] = {}
     parents = dict(walk(tops))
     pending, clock = [(node, True) for node in reversed(tops)], start
     while pending:
@@ -151,7 +151,7 @@ def _placed(tops: list[Node], start: float, *, in_order: bool, exact: bool) -> l
         moments.sort(key=lambda moment: moment[0])
 
     events = {(node, starts): event for event, (_, node, starts) in enumerate(moments, 1)}
-    placed: dict[Node | None, Placed] = {}
+    placed: dict[SpanNode | None, Placed] = {}
     for node in (node for _, node, starts in moments if starts):
         span, around = node.span, placed.get(parents[node])
         placed[node] = Placed(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from replay.recordings.reading.runs import RunSummary
-from replay.traces.imports.grades import Outcome
+from replay.traces.imports.grades import LateGrade
 from replay.wording import Suggestion
 
 
@@ -43,12 +43,12 @@ class ImportResult(Struct, frozen=True, kw_only=True):
 
 
 @dataclass
-class Tally:
+class ImportTally:
     """What one file has added so far."""
 
     runs: list[int] = field(default_factory=list)
     known: list[int] = field(default_factory=list)
-    restated: dict[int, Outcome] = field(default_factory=dict)
+    restated: dict[int, LateGrade] = field(default_factory=dict)
     steps: int = 0
     labels: int = 0
     left_out: Counter[str] = field(default_factory=Counter)

@@ -11,23 +11,23 @@ from replay.inputs.text import File
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".eval", ".gz", ".zip", ".db", ".csv")
 
 
-class Source(NamedTuple):
+class TraceFile(NamedTuple):
     file: str
     named: bool
     """The user named it, and not just its folder."""
     size: int
 
 
-def sources_of(paths: Iterable[File], store: Path) -> list[Source]:
+def sources_of(paths: Iterable[File], store: Path) -> list[TraceFile]:
     """Each file once. A folder gives its files in natural order, without hidden ones or the store itself."""
-    found: dict[str, Source] = {}
+    found: dict[str, TraceFile] = {}
     for given in paths:
         path = "/dev/stdin" if given == "-" else os.fspath(given)
         named = not os.path.isdir(path)
         for file in [path] if named else sorted(_files_in(path), key=natural):
             real = os.path.realpath(file)
             if named or (real not in found and real != str(store)):
-                found[real] = Source(file, named, os.path.getsize(file) if os.path.isfile(file) else 0)
+                found[real] = TraceFile(file, named, os.path.getsize(file) if os.path.isfile(file) else 0)
     return list(found.values())
 
 

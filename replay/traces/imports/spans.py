@@ -13,21 +13,21 @@ from replay_store.records import Ending, Kind, Status
 TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} deep"
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     file: str
     within: str = ""
 
     def __str__(self) -> str:
         return ", ".join(filter(None, self))
 
-    def then(self, part: str) -> "Place":
-        return Place(self.file, ", ".join(filter(None, [self.within, part])))
+    def then(self, part: str) -> "Location":
+        return Location(self.file, ", ".join(filter(None, [self.within, part])))
 
 
 class BadFile(InputError):
     """A fault that keeps a whole file out."""
 
-    def __init__(self, place: Place, fault: str) -> None:
+    def __init__(self, place: Location, fault: str) -> None:
         super().__init__(f"{place}: {fault.removesuffix('.')}.")
         self.file = place.file
 
@@ -37,7 +37,7 @@ class UnknownFormat(BadFile):
 
 
 @contextmanager
-def reading(place: Place) -> Iterator[None]:
+def reading(place: Location) -> Iterator[None]:
     try:
         yield
     except Malformed as error:
@@ -52,7 +52,7 @@ def reading(place: Place) -> Iterator[None]:
 class Document(NamedTuple):
     """One value of a file: a line of JSON Lines, an item of an array, or all of it."""
 
-    place: Place
+    place: Location
     value: Any
     array: int | None = None
     """Which of the file's arrays it is an item of."""
@@ -62,7 +62,7 @@ class Piece(NamedTuple):
     """Part of a trace, still as JSON. Other parts may come later, or in other files."""
 
     trace: str
-    place: Place
+    place: Location
     body: Any
     absorbs: tuple[str, ...] = ()
     """Traces that are parts of this one, and no runs of their own."""
@@ -70,7 +70,7 @@ class Piece(NamedTuple):
 
 class Span(Struct, frozen=True, kw_only=True):
     id: str
-    place: Place
+    place: Location
     parent: str | None = None
     name: str
     kind: Kind | None = None

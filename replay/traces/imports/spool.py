@@ -5,7 +5,7 @@ import marshal
 import sqlite3
 from collections.abc import Iterable, Iterator
 
-from replay.traces.imports.spans import Piece, Place
+from replay.traces.imports.spans import Location, Piece
 
 
 class Spool:
@@ -51,7 +51,7 @@ class Spool:
                 "SELECT piece FROM pieces WHERE format = ? AND trace = ? ORDER BY rowid", (format, trace)
             )
             unpacked = (marshal.loads(packed) for (packed,) in rows)
-            yield format, [Piece(trace, Place(file, within), body) for file, within, body in unpacked]
+            yield format, [Piece(trace, Location(file, within), body) for file, within, body in unpacked]
 
     def count(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM (SELECT DISTINCT format, trace FROM pieces)").fetchone()[0])

@@ -5,8 +5,8 @@ import time
 from typing import Any
 
 from replay.inputs.secret_marks import disowned
-from replay.traces.imports.outlines import Outline, Placed
-from replay.traces.imports.spans import TOO_DEEP, BadFile, Mark, Place
+from replay.traces.imports.outlines import Placed, TraceOutline
+from replay.traces.imports.spans import TOO_DEEP, BadFile, Location, Mark
 from replay_store.codec.encode import Encoded, encode, encode_arguments, from_tree
 from replay_store.records import Label, Note, Opening, Run, RunDetails, RunEnd, Setup, Step, StepEnd
 from replay_store.store import Store
@@ -19,7 +19,7 @@ def runs_named(store: Store, name: str) -> list[int]:
     return [note.run for note in store.notes(NOTE, key=name) if note.run is not None]
 
 
-def run_holding(store: Store, outline: Outline) -> int | None:
+def run_holding(store: Store, outline: TraceOutline) -> int | None:
     """The run that has all of this trace. One that was exported before it had ended does not."""
     for run in reversed(runs_named(store, outline.trace.id)):
         is_part = store.run(run).setup.trace != outline.trace.id
@@ -31,13 +31,13 @@ def run_holding(store: Store, outline: Outline) -> int | None:
     return None
 
 
-def _is_stored(placed: Placed, step: Step | None, outline: Outline) -> bool:
+def _is_stored(placed: Placed, step: Step | None, outline: TraceOutline) -> bool:
     if step is None or (placed.span.ending and not step.end):
         return False
     return not outline.timed or abs(step.started_at - placed.start) < 60
 
 
-def write_run(store: Store, outline: Outline, format: str, place: Place) -> int:
+def write_run(store: Store, outline: TraceOutline, format: str, place: Location) -> int:
     trace = outline.trace
     source = {"format": format, "file": os.path.basename(place.file)}
     run = store.append(
@@ -109,7 +109,7 @@ def _write_step(store: Store, run: int, placed: Placed, *, exact: bool) -> None:
         )
 
 
-def _input(value: Any, place: Place, *, exact: bool) -> Encoded:
+def _input(value: Any, place: Location, *, exact: bool) -> Encoded:
     """Fields named like credentials are hidden, as they are in a recording. What was a step before has had that."""
     if exact:
         return _whole(encode(value), place)
@@ -117,7 +117,7 @@ def _input(value: Any, place: Place, *, exact: bool) -> Encoded:
     return from_tree(named.tree["value"], complete=True)
 
 
-def _whole(value: Encoded, place: Place) -> Encoded:
+def _whole(value: Encoded, place: Location) -> Encoded:
     if value.omission:
         raise BadFile(place, TOO_DEEP if value.omission.too_deep else f"a value is too large: {value.unstorable}")
     return disowned(value)

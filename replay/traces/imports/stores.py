@@ -14,8 +14,8 @@ import zstandard
 from replay.traces.identity import identity
 from replay.traces.imports import storage
 from replay.traces.imports.documents import expansion_limit, too_large
-from replay.traces.imports.results import Tally
-from replay.traces.imports.spans import BadFile, Place, UnknownFormat, reading
+from replay.traces.imports.results import ImportTally
+from replay.traces.imports.spans import BadFile, Location, UnknownFormat, reading
 from replay.wording import listing
 from replay.workers.run_transfer import Copier
 from replay_store.database import APPLICATION_ID
@@ -31,14 +31,14 @@ def recognises(file: str) -> bool:
         start = opened.read(72)
         if start.startswith(b"SQLite format 3") and len(start) == 72 and int.from_bytes(start[68:]) != APPLICATION_ID:
             if not os.path.exists(f"{file}-wal"):
-                raise UnknownFormat(Place(file), "this database is not a replay store")
+                raise UnknownFormat(Location(file), "this database is not a replay store")
         return start.startswith(b"SQLite format 3")
     return False
 
 
-def add_runs(store: Store, file: str) -> Tally:
+def add_runs(store: Store, file: str) -> ImportTally:
     """A run that the store has already gains only the labels and grades that are new."""
-    place, tally = Place(file), Tally()
+    place, tally = Location(file), ImportTally()
     if os.path.realpath(file) == str(store.path):
         raise BadFile(place, "this is the store that is being imported into. Name another with --store")
     own = defaultdict[float, list[Run]](list)
@@ -80,7 +80,7 @@ def _known(store: Store, source: Store, run: Run, same_time: list[Run]) -> int |
 
 @contextmanager
 def _opened(file: str, own: Store) -> Iterator[Store]:
-    place = Place(file)
+    place = Location(file)
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "foreign.db").resolve()
         try:
@@ -104,7 +104,7 @@ def _opened(file: str, own: Store) -> Iterator[Store]:
             raise BadFile(place, str(error).replace(str(copy), "this file")) from None
 
 
-def _check_expansion(source: Store, place: Place) -> None:
+def _check_expansion(source: Store, place: Location) -> None:
     """A value is no larger than its patches, each of which states its size."""
     limit = expansion_limit(sum(each.stat().st_size for each in source.path.parent.iterdir()))
     headers = source.database.rows("SELECT substr(patch, 1, 18) FROM contents")

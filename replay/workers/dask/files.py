@@ -21,7 +21,7 @@ _KEYS = (".env", ".env.*", "*.env", "*.pem", "*.key", "*.p12", "*.pfx", "id_rsa*
 _KEYS_UNLESS_CODE = ("secret", "secrets", "secrets.*", "*_secret*.json", "*credentials*", "*service?account*.json")
 
 
-class File(Struct, frozen=True):
+class ProjectFile(Struct, frozen=True):
     path: str
     """Absolute, on the command's machine."""
     data: bytes | None
@@ -30,7 +30,7 @@ class File(Struct, frozen=True):
 
 
 class Packed(Struct, frozen=True):
-    files: list[File]
+    files: list[ProjectFile]
     withheld: list[str]
     """Files that stay because they hold, or look as if they hold, a secret."""
 
@@ -45,7 +45,7 @@ def pack(project: Path, others: Iterable[Path], skip: Collection[Path]) -> Packe
         if _looks_secret(path.name):
             packed.withheld.append(os.path.relpath(path, project))
         elif path.is_dir():
-            packed.files.append(File(str(path), None))
+            packed.files.append(ProjectFile(str(path), None))
         elif path.is_file() and _is_wanted(Path(str(path).removesuffix("-wal")), skip):
             size += path.stat().st_size
             if size > MAX_BYTES or len(packed.files) > MAX_FILES:
@@ -55,7 +55,7 @@ def pack(project: Path, others: Iterable[Path], skip: Collection[Path]) -> Packe
                 )
             data = path.read_bytes()
             if hidden.hide_bytes(data) == data:
-                packed.files.append(File(str(path), data, os.access(path, os.X_OK)))
+                packed.files.append(ProjectFile(str(path), data, os.access(path, os.X_OK)))
             else:
                 packed.withheld.append(os.path.relpath(path, project))
     return packed
@@ -96,7 +96,7 @@ def mirrored(home: Path, path: str) -> str:
     return f"{home}{path}"
 
 
-def unpack(files: Iterable[File], home: Path) -> None:
+def unpack(files: Iterable[ProjectFile], home: Path) -> None:
     for file in files:
         path = Path(mirrored(home, file.path))
         (path if file.data is None else path.parent).mkdir(parents=True, exist_ok=True)

@@ -21,7 +21,7 @@ from replay.wording import listing
 from replay.workers.budget import Budget
 from replay.workers.dask import parcels, remote, survey
 from replay.workers.jobs import Job, Program
-from replay.workers.pool import Outcome, ProcessPool
+from replay.workers.pool import JobEnd, ProcessPool
 from replay.workers.scratch import Scratch
 from replay_store.codec import secrets
 from replay_store.codec.exceptions import summary
@@ -50,8 +50,8 @@ class _Sent(NamedTuple):
     future: Any
 
 
-class ClusterPool:
-    """Runs go to the cluster. Jobs that store nothing, such as a verify, stay on this machine."""
+class DaskPool:
+    """Runs go to Dask's workers. Jobs that store nothing, such as a verify, stay on this machine."""
 
     def __init__(
         self, address: str, budget: Budget, store: Callable[[], Store], announce: Callable[[str], None]
@@ -78,7 +78,7 @@ class ClusterPool:
         self._parcels: dict[object, Any] = {}
         self._sent: dict[int, _Sent] = {}
         self._here: set[int] = set()
-        self._ended: list[Outcome] = []
+        self._ended: list[JobEnd] = []
         self._said: set[str] = set()
         self._next_look = 0.0
 
@@ -113,7 +113,9 @@ class ClusterPool:
             if (program, states) == (job.program, recorded) and oracles <= known:
                 return surveyed
         folder = Path(tempfile.mkdtemp(dir=self._scratch.path))
-        question = survey.Question(job.program.directory, str(folder), recorded or frozenset(), frozenset(os.environ))
+        question = survey.SurveyScope(
+            job.program.directory, str(folder), recorded or frozenset(), frozenset(os.environ)
+        )
         plan = Plan(parent, swaps=tuple(Swap(0, oracle=oracle) for oracle in sorted(oracles)))
         ask, asked = f"{survey.__name__}:survey", msgspec.msgpack.encode(question)
         self._ask(Job(job.program, job.store, plan=plan, ask=ask, question=asked))
@@ -146,7 +148,7 @@ class ClusterPool:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             return self._client.submit(bytes, data, pure=False)
 
-    def collect(self) -> list[Outcome]:
+    def collect(self) -> list[JobEnd]:
         if self._here and not self._ended:
             self._ended += self._local.collect()
         deadline = time.monotonic() + (0 if self._here or self._ended else 0.25)
@@ -180,7 +182,7 @@ class ClusterPool:
                 with closing(self._distributed.Queue(content[0], client=self._client)) as answers:
                     answers.put(self._budget.refusal() or "")
 
-    def _receive(self, ticket: int) -> Outcome:
+    def _receive(self, ticket: int) -> JobEnd:
         """However often Dask ran the task, there is one delivery, and it is taken once."""
         job, surveyed, future = self._sent[ticket]
         assert job.run is not None
@@ -202,7 +204,7 @@ class ClusterPool:
 
     @contextmanager
     def _connected(self) -> Iterator[None]:
-        """A fault of the cluster ends the command. It is never counted as a failure of the system."""
+        """A fault of Dask ends the command. It is never counted as a failure of the system."""
         try:
             yield
         except ReplayError:

@@ -16,7 +16,7 @@ from replay.workers.budget import Budget
 from replay.workers.dask import files, parcels, survey
 from replay.workers.dask.survey import Identity, Project
 from replay.workers.jobs import Job
-from replay.workers.pool import Outcome, ProcessPool
+from replay.workers.pool import JobEnd, ProcessPool
 from replay.workers.scratch import Scratch
 from replay_store.codec import secrets
 from replay_store.errors import ReplayError
@@ -41,7 +41,7 @@ class Order(NamedTuple):
 
 
 class Delivery(NamedTuple):
-    outcome: Outcome
+    outcome: JobEnd
     parcel: bytes
     identity: Identity
     home: str
@@ -75,7 +75,7 @@ class _Station:
         self.identities: dict[str, Identity] = {}
         """What was found here, by survey."""
 
-    def attempt(self, job: Job, timeout: float | None) -> Outcome:
+    def attempt(self, job: Job, timeout: float | None) -> JobEnd:
         self.pool.submit(0, job, timeout)
         while not (ended := self.pool.collect()):
             if _is_given_up():

@@ -35,7 +35,7 @@ _NO_FILE = re.compile(r"No such file or directory: '([^']+)'")
 _NO_MODULE = re.compile(r"No module named '(\w+)'")
 
 
-class Question(Struct, frozen=True):
+class SurveyScope(Struct, frozen=True):
     project: str
     folder: str
     """For `project` and `states.db`, the answer."""
@@ -68,7 +68,7 @@ def version() -> str:
 
 def survey(system: System, question: bytes) -> bytes:
     """On the command's machine."""
-    asked, world = msgspec.msgpack.decode(question, type=Question), current_world()
+    asked, world = msgspec.msgpack.decode(question, type=SurveyScope), current_world()
     assert world is not None
     project, modules = Path(asked.project), _own_modules()
     tops = dict.fromkeys(_top_of(name, file) for name, file in modules.items())

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from replay.capture.http.endpoints import endpoint_of
-from replay.capture.http.request import Request, model_input
+from replay.capture.http.request import HttpRequest, model_input
 from replay_store.codec.encode import encode_arguments
 
 URL = "https://models.example/v1/chat/completions"
@@ -22,7 +22,7 @@ def conversation(first="call_a", second="call_b", answered=None, record="7", ord
 
 
 def digest(body=None, url=URL, headers=None):
-    request = Request("POST", url, headers or {}, json.dumps(body or conversation()).encode())
+    request = HttpRequest("POST", url, headers or {}, json.dumps(body or conversation()).encode())
     return encode_arguments(model_input(request, endpoint_of("POST", url, request.fields).dialect)).digest
 
 

@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from replay import InputError, ReplayError
 from replay_cli.web.markup import Node, h, render
-from replay_cli.web.swapping import Swaps
+from replay_cli.web.swapping import RunningSwaps
 from replay_cli.web.views import frame, parts
 from replay_cli.web.visits import Visits
 from replay_store.errors import NotFound
@@ -29,11 +29,11 @@ MAX_BODY_BYTES = 32 * 2**20
 class Site:
     store: Path
     visits: Visits
-    swaps: Swaps
+    swaps: RunningSwaps
 
 
 @dataclass(frozen=True)
-class Call:
+class PageRequest:
     site: Site
     request: Request
     store: Store
@@ -83,11 +83,11 @@ def failure(request: Request, message: str, status: int, field: str | None = Non
     return HTMLResponse(frame.document(title, None, request.app.state.site.store, content), status)
 
 
-def route(path: str, handle: Callable[[Call], Response], method: str = "GET") -> Route:
+def route(path: str, handle: Callable[[PageRequest], Response], method: str = "GET") -> Route:
     def answer(request: Request, content: bytes) -> Response:
         site: Site = request.app.state.site
         with Store(site.store) as store:
-            return handle(Call(site, request, store, content))
+            return handle(PageRequest(site, request, store, content))
 
     async def endpoint(request: Request) -> Response:
         content = bytearray()

@@ -3,20 +3,20 @@
 from msgspec.structs import asdict
 from starlette.responses import RedirectResponse, Response
 
-from replay_cli.web.routes.calls import Call, data, route
+from replay_cli.web.routes.calls import PageRequest, data, route
 from replay_cli.web.routes.reading import run_page
 from replay_cli.web.views import queue as views
 from replay_cli.web.visits import Action
 
 
-def begin(call: Call) -> Response:
+def begin(call: PageRequest) -> Response:
     """Each tab has a pass of its own, with its own skips and undo."""
     with call.site.visits.lock:
         name = call.site.visits.start_queue(call.text("runs"), bool(call.text("again")))
     return RedirectResponse(f"/annotate/{name}", 303)
 
 
-def show_current(call: Call) -> Response:
+def show_current(call: PageRequest) -> Response:
     name = call.text("visit") or ""
     with call.site.visits.lock:
         visit = call.site.visits.get(name)
@@ -30,7 +30,7 @@ def show_current(call: Call) -> Response:
     return run_page(call, current, name, progress)
 
 
-def act(call: Call) -> Response:
+def act(call: PageRequest) -> Response:
     action = call.body(Action)
     with call.site.visits.lock:
         return data(**asdict(call.site.visits.get(call.text("visit") or "").do(action)))

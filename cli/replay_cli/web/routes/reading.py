@@ -16,13 +16,13 @@ from replay.recordings.reading.passages import one_step, outline_of, passage_aro
 from replay.recordings.reading.search import RunQuery
 from replay.recordings.reading.show import LabelView, label_views
 from replay_cli.web.markup import Node, h
-from replay_cli.web.routes.calls import Call, data, route
+from replay_cli.web.routes.calls import PageRequest, data, route
 from replay_cli.web.views import graph, parts, run, runs, sides, steps
 from replay_store.records import Run
 from replay_store.store import Store
 
 
-def list_runs(call: Call) -> Response:
+def list_runs(call: PageRequest) -> Response:
     query = RunQuery(
         outcome=call.text("outcome"),
         agent=call.text("agent"),
@@ -37,16 +37,16 @@ def list_runs(call: Call) -> Response:
     return call.page("Runs", "Runs", runs.runs(found, query, search.choices_of(call.store)), "runs")
 
 
-def list_replays(call: Call) -> Response:
+def list_replays(call: PageRequest) -> Response:
     parent = _run(call).id
     return data(runs.replays(search.find_runs(call.store, RunQuery(parent=parent), size=30), parent))
 
 
-def show_run(call: Call) -> Response:
+def show_run(call: PageRequest) -> Response:
     return run_page(call, _run(call))
 
 
-def run_page(call: Call, shown: Run, visit: str = "", progress: Node = None) -> Response:
+def run_page(call: PageRequest, shown: Run, visit: str = "", progress: Node = None) -> Response:
     """With a `visit`, as the queue shows it."""
     store, step = call.store, call.optional("step")
     if step:
@@ -74,18 +74,18 @@ def run_page(call: Call, shown: Run, visit: str = "", progress: Node = None) -> 
     return call.page(f"Run {shown.id}", "Annotate" if visit else "Runs", content, "run")
 
 
-def passage(call: Call) -> Response:
+def passage(call: PageRequest) -> Response:
     shown = _run(call)
     found = passage_around(call.store, shown, call.number("step"))
     labels = _labels(call, shown, blind=bool(call.text("blind")))
     return data(steps.passage(found, labels, unfolded=bool(call.text("unfolded"))))
 
 
-def whole_step(call: Call) -> Response:
+def whole_step(call: PageRequest) -> Response:
     return data(steps.exchange(one_step(call.store, _run(call), call.number("step"))))
 
 
-def draft(call: Call) -> Response:
+def draft(call: PageRequest) -> Response:
     """What the forms start from: the recorded reply, and the author's own label if it is on this step."""
     shown = _run(call)
     step, own = (
@@ -99,14 +99,14 @@ def draft(call: Call) -> Response:
     return data(recorded=recorded, reply=reply, mode=own.mode or "", note=own.note or "")
 
 
-def draw(call: Call) -> Response:
+def draw(call: PageRequest) -> Response:
     shown = _run(call)
     feeds = _feeds_of_ended(call.store.path, shown.id, shown.started_at) if shown.end else feeds_of(call.store, shown)
     outage = [f"An outage was not made good by a retry: {feeds.outage}"] if feeds.outage else []
     return data([parts.warnings(outage), graph.graph(feeds)], steps=feeds.steps, members=feeds.members)
 
 
-def draw_calls(call: Call) -> Response:
+def draw_calls(call: PageRequest) -> Response:
     feeds = calls_of(call.store, _run(call))
     note = h("p.muted", "Only the calls are drawn so far. Working out what fed what…")
     return data([graph.graph(feeds), note], members=feeds.members)
@@ -119,22 +119,22 @@ def _feeds_of_ended(path: Path, number: int, _started_at: float) -> Feeds:
         return feeds_of(store, store.run(number))
 
 
-def find(call: Call) -> Response:
+def find(call: PageRequest) -> Response:
     return data(steps=search.find_steps(call.store, call.number("run"), call.text("text") or ""))
 
 
-def diff(call: Call) -> Response:
+def diff(call: PageRequest) -> Response:
     found = diff_of(call.store, _run(call), call.store.run(call.number("other")))
     title = f"Runs {found.a.id} and {found.b.id}, side by side"
     table = sides.sides(side_by_side(call.store, found, call.optional("start")))
     return call.page(title, "Runs", [h("div.title", h("h1", title)), table])
 
 
-def _run(call: Call) -> Run:
+def _run(call: PageRequest) -> Run:
     return call.store.run(call.number("run"))
 
 
-def _labels(call: Call, shown: Run, *, blind: bool) -> list[LabelView]:
+def _labels(call: PageRequest, shown: Run, *, blind: bool) -> list[LabelView]:
     """The queue hides others' labels: agreement with a label that one has seen means little."""
     own = ("person", call.site.visits.author)
     standing = call.store.standing_labels(shown.id)

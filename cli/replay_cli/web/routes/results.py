@@ -11,28 +11,28 @@ from replay.recordings.reading.runs import select
 from replay.recordings.reading.search import newest_and_swapped
 from replay_cli.web import findings
 from replay_cli.web.markup import h
-from replay_cli.web.routes.calls import Call, route
+from replay_cli.web.routes.calls import PageRequest, route
 from replay_cli.web.views import accounts, agents, clusters, experiments
 
 
-def list_clusters(call: Call) -> Response:
+def list_clusters(call: PageRequest) -> Response:
     return call.page(
         "Clusters", "Clusters", clusters.page(replay.clusters(source=_source(call), store=call.site.store))
     )
 
 
-def show_cluster(call: Call) -> Response:
+def show_cluster(call: PageRequest) -> Response:
     own, *batches = findings.of_cluster(call.store, call.text("name") or "", _source(call))
     tested = (h("section.part", h("h2", each.title), accounts.summary(each), each.evidence) for each in batches)
     content = [h("div.title", h("h1", own.title)), accounts.summary(own), tested, own.evidence]
     return call.page(own.title, "Clusters", content)
 
 
-def list_experiments(call: Call) -> Response:
+def list_experiments(call: PageRequest) -> Response:
     return call.page("Experiments", "Experiments", experiments.listed(findings.experiments(call.store)))
 
 
-def show_experiment(call: Call) -> Response:
+def show_experiment(call: PageRequest) -> Response:
     found = findings.experiment(call.store, call.number("experiment"))
     if found.result is not None:
         account = findings.of_experiment(call.store, found)
@@ -45,14 +45,14 @@ def show_experiment(call: Call) -> Response:
     return call.page(title, "Experiments", [experiments.heading(found, title), rest], "experiment")
 
 
-def show_agents(call: Call) -> Response:
+def show_agents(call: PageRequest) -> Response:
     judge, chosen = call.text("judge"), call.text("runs")
     part = None if chosen else newest_and_swapped(call.store)
     result = agents_of(call.store, part or select(call.store, chosen or "all"), judge)
     return call.page("Agents", "Agents", agents.page(result, agents.partial(len(part), judge) if part else None))
 
 
-def _source(call: Call) -> Any:
+def _source(call: PageRequest) -> Any:
     """The library refuses one that it does not know."""
     return call.text("source")
 

@@ -9,7 +9,7 @@ from replay import InputError
 from replay.causes.stored_swaps import planned_swap, swap_evidence, trials_so_far
 from replay.recordings.reading.passages import one_step
 from replay_cli.web import findings
-from replay_cli.web.routes.calls import Call, data, route
+from replay_cli.web.routes.calls import PageRequest, data, route
 from replay_cli.web.views import swaps as views
 from replay_cli.web.visits import typed_reply
 
@@ -23,17 +23,17 @@ class Proposal(Struct, frozen=True, forbid_unknown_fields=True):
     max_calls: _Number | None = None
 
 
-def estimate(call: Call) -> Response:
+def estimate(call: PageRequest) -> Response:
     asked, substitute = _proposal(call)
     return data(views.estimate(call.site.swaps.estimate(asked.run, asked.step, substitute)))
 
 
-def start(call: Call) -> Response:
+def start(call: PageRequest) -> Response:
     asked, substitute = _proposal(call)
     return data(job=call.site.swaps.start(call.store, asked.run, asked.step, substitute, asked.max_calls).name)
 
 
-def go_on(call: Call) -> Response:
+def go_on(call: PageRequest) -> Response:
     found = findings.experiment(call.store, call.number("experiment"))
     swap = planned_swap(found.plan) if found.kind == "swap" and found.result is None else None
     if swap is None or not swap.has_value:
@@ -41,7 +41,7 @@ def go_on(call: Call) -> Response:
     return data(job=call.site.swaps.start(call.store, swap.run, swap.step, swap.substitute, None, going_on=True).name)
 
 
-def watch(call: Call) -> Response:
+def watch(call: PageRequest) -> Response:
     job = call.site.swaps.get(call.text("job") or "")
     ended = job.ended.is_set()
     if ended and job.result is not None:
@@ -54,12 +54,12 @@ def watch(call: Call) -> Response:
     return data(views.running(activity, job.notices, trials), ended=False)
 
 
-def cancel(call: Call) -> Response:
+def cancel(call: PageRequest) -> Response:
     call.site.swaps.get(call.text("job") or "").cancelled.set()
     return data()
 
 
-def _proposal(call: Call) -> tuple[Proposal, Any]:
+def _proposal(call: PageRequest) -> tuple[Proposal, Any]:
     asked = call.body(Proposal)
     return asked, typed_reply(asked.reply, one_step(call.store, call.store.run(asked.run), asked.step).output)
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from replay_cli.web.markup import Element, Node, h
 
-Interval = tuple[float, float]
+Bounds = tuple[float, float]
 
 _WIDTH, _HEIGHT, _MARGIN = 240, 20, 6
 _MIDDLE = _HEIGHT // 2
 
 
-def noise_floor(value: float, interval: Interval | None) -> Interval | None:
+def noise_floor(value: float, interval: Bounds | None) -> Bounds | None:
     """The interval turned about zero. The value lies outside it just when the interval leaves out zero."""
     return interval and (value - interval[1], value - interval[0])
 
@@ -18,7 +18,7 @@ def noise_floor(value: float, interval: Interval | None) -> Interval | None:
 class Axis:
     """One scale, which holds zero, for all the rows of a table."""
 
-    def __init__(self, values: Iterable[float | Interval | None]) -> None:
+    def __init__(self, values: Iterable[float | Bounds | None]) -> None:
         ends = [0.0]
         for value in values:
             ends += value if isinstance(value, tuple) else [] if value is None else [value]
@@ -30,10 +30,10 @@ class Axis:
     def effect(
         self,
         value: float,
-        interval: Interval | None,
+        interval: Bounds | None,
         tone: str,
         *,
-        floor: Interval | None = None,
+        floor: Bounds | None = None,
         other: float | None = None,
     ) -> Element:
         """A dot on its interval, over the band of the noise floor. `other` is drawn as a ring."""
@@ -42,7 +42,7 @@ class Axis:
         dot = h("circle.dot", cx=self._x(value), cy=_MIDDLE, r=4)
         return _plot(band, self._tick("line.zero", 0), self._whisker(interval), ring, dot, tone=tone)
 
-    def share(self, value: float, interval: Interval, tone: str, expected: float | None = None) -> Element:
+    def share(self, value: float, interval: Bounds, tone: str, expected: float | None = None) -> Element:
         mark = expected is not None and self._tick("line.expected", expected)
         return _plot(self._band("rect.share", 0, value, 3), self._whisker(interval), mark, tone=tone)
 
@@ -53,7 +53,7 @@ class Axis:
     def _tick(self, tag: str, value: float) -> Element:
         return h(tag, x1=self._x(value), x2=self._x(value), y1=0, y2=_HEIGHT)
 
-    def _whisker(self, interval: Interval | None) -> Node:
+    def _whisker(self, interval: Bounds | None) -> Node:
         if interval is None:
             return None
         low, high = map(self._x, interval)

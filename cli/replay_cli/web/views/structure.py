@@ -1,6 +1,6 @@
 """The results of `ablate`, `shapley` and `compare`."""
 
-from replay.ablation.results import AblationResult, Cell, CompareResult, RungResult, ShapleyResult, SuiteResult
+from replay.ablation.results import AblationResult, CompareResult, RungMetric, RungResult, ShapleyResult, SuiteResult
 from replay.wording import count, glimpse, listing
 from replay_cli import phrases
 from replay_cli.phrases import basis, change, level, span
@@ -119,7 +119,7 @@ def comparison(result: CompareResult) -> Account:
     return _account(result, "Comparison", evidence, "Each rung was compared with the one before, paired by task.")
 
 
-def _cell(cell: Cell, metric: str) -> Element:
+def _cell(cell: RungMetric, metric: str) -> Element:
     told = f"{change(cell.change, metric)} ({span(cell.change_interval, metric)}) {cell.verdict or ''}"
     moved = cell.change is not None and h("div.change", "no change" if cell.change_interval == (0, 0) else told)
     return h(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from replay.recordings.reading.histories import Place, Repeat, is_message
+from replay.recordings.reading.histories import Repeat, ValuePath, is_message
 from replay.values.differences import text_of
 from replay.wording import count
 from replay_cli.web.markup import Element, Node, h
@@ -52,7 +52,7 @@ class _Writer:
         self._rows = 0
         self._repeats = {repeat.place: repeat for repeat in repeats}
 
-    def value(self, value: Any, place: Place) -> Node:
+    def value(self, value: Any, place: ValuePath) -> Node:
         is_word = isinstance(value, str) and bool(place) and _WORD.fullmatch(value) and "content" not in place[-3:]
         if isinstance(value, str) and value and not is_word:
             return self._text(value, place)
@@ -68,7 +68,7 @@ class _Writer:
             return h("code.json", as_json(line))
         return self._fields(value, place) if isinstance(value, dict) else self._list(value, place, is_chat)
 
-    def _fields(self, fields: dict[str, Any], place: Place) -> Node:
+    def _fields(self, fields: dict[str, Any], place: ValuePath) -> Node:
         rows: list[Node] = []
         for name, value in fields.items():
             if rows and self._is_full():
@@ -81,7 +81,7 @@ class _Writer:
         self._rows += 1
         return self._folding and self._rows > _ROWS
 
-    def _list(self, items: list[Any], place: Place, is_chat: bool) -> Node:
+    def _list(self, items: list[Any], place: ValuePath, is_chat: bool) -> Node:
         repeat = self._repeats.get(place)
         first = repeat.length if repeat else 0
         noun = "message" if is_chat else "item"
@@ -96,7 +96,7 @@ class _Writer:
             _more(len(items) - first - len(shown), f"more {noun}"),
         ]
 
-    def _message(self, message: dict[str, Any], place: Place) -> Node:
+    def _message(self, message: dict[str, Any], place: ValuePath) -> Node:
         content = message.get("content")
         rest = {name: each for name, each in message.items() if name not in ("role", "content") and each is not None}
         if isinstance(content, list) and content and all(map(_is_text_part, content)):
@@ -107,7 +107,7 @@ class _Writer:
             "div.turn", h("span.speaker", message["role"]), h("div", said, bool(rest) and self._fields(rest, place))
         )
 
-    def _text(self, text: str, place: Place) -> Node:
+    def _text(self, text: str, place: ValuePath) -> Node:
         if repeat := self._repeats.get(place):
             new = text[repeat.length :]
             told = f"{'Starts with' if new else 'Same as'} {_where(repeat)}"
