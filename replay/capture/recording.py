@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from replay.capture import entry_point, hooks
-from replay.engine import grading, provenance
+from replay.engine import provenance, run_end
 from replay.engine.calls.replies import Reply
 from replay.engine.calls.styles import ASYNC, SYNC, Style, drive
 from replay.engine.context import Frame, current, inside
@@ -102,7 +102,7 @@ class Recording:
             yield session.root, task
         finally:
             if not session.closed:
-                session.end(grading.interrupted("The call was abandoned."))
+                session.end(run_end.interrupted("The call was abandoned."))
             self._open.discard(session)
             self._close_when_idle()
 
@@ -130,7 +130,7 @@ class Recording:
 
     async def _conclude(self, style: Style, frame: Frame | None, system: System, task: Task, reply: Reply) -> None:
         if frame is not None and frame.session is not None:
-            frame.session.end(await grading.conclude(frame.session, style, system.check, task, reply))
+            frame.session.end(await run_end.conclude(frame.session, style, system.check, task, reply))
 
     def lose(self, error: StoreError) -> None:
         if self.error is None:

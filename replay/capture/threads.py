@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
-from replay.capture.patching import patched
+from replay.capture.patches import patched
 from replay.engine import context
 from replay.engine.context import Frame, Stop
 from replay.engine.state import waits

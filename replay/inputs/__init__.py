@@ -1,1 +1,1 @@
-"""Reads the files that users hand us, as people and spreadsheets really save them."""
+"""What users hand us: tasks, and files of them or of prices, read as people and spreadsheets really save them."""

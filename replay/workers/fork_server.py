@@ -64,7 +64,10 @@ def warm_up() -> None:
     """Do once what every worker would otherwise do first."""
     import zstandard  # noqa: F401
 
-    from replay.engine.calls import functions, streams  # noqa: F401
+    from replay.engine.calls import (
+        functions,  # noqa: F401
+        streams,  # noqa: F401
+    )
 
     clock.time_machine()
     source_digest(serve)  # Compiles the tokenizer's patterns.

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from replay.engine import provenance
-from replay.engine.grading import users_traceback
+from replay.engine.run_end import users_traceback
 from replay.wording import near_names
 from replay.workers.jobs import Program
 from replay_store.errors import InputError

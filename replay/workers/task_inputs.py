@@ -7,7 +7,7 @@ from typing import Any
 
 from replay.engine.definitions import annotation_of
 from replay.engine.systems import System
-from replay.values.conforming import Mismatch, conform
+from replay.values.conversion import Mismatch, conform
 from replay_store.codec.decode import decode
 from replay_store.codec.encode import encode, encode_result
 from replay_store.errors import DecodeError, InputError

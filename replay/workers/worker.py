@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from replay.capture import hooks
-from replay.engine import context, grading, provenance
+from replay.engine import context, provenance, run_end
 from replay.engine.calls.styles import SYNC, collect, drive
 from replay.engine.clock import ProgramClock
 from replay.engine.context import INSIDE_REPLAY, Stop
@@ -183,9 +183,9 @@ class _Attempt:
         context.fallback = session.root.hide()
         check = system.check if job.grade else None
         try:
-            end = drive(grading.conclude(session, SYNC, check, task, reply, output))
+            end = drive(run_end.conclude(session, SYNC, check, task, reply, output))
         except Stop as stop:
-            end = grading.stopped(stop)
+            end = run_end.stopped(stop)
         return self._report(end, output)
 
     def _start_clock(self) -> tuple[ProgramClock | None, float | None]:
@@ -229,7 +229,7 @@ class _Attempt:
 
     def _report_stop(self) -> Report:
         assert self.session.stopped is not None
-        return self._report(grading.stopped(self.session.stopped), None)
+        return self._report(run_end.stopped(self.session.stopped), None)
 
     def _report(self, end: RunEnd, output: Encoded | None) -> Report:
         session = self.session

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import replay
-from replay.values.conforming import Mismatch, conform
+from replay.values.conversion import Mismatch, conform
 from replay_store.codec.plain import plain_value
 from replay_store.records import Label
 from replay_store.store import Store

@@ -4,7 +4,7 @@ import click
 
 from replay_cli import options
 from replay_cli.terminal import screen
-from replay_cli.web.reporting import ReportResult, report
+from replay_cli.web.report import ReportResult, report
 
 
 @click.command("report")

@@ -20,9 +20,9 @@ from replay import ReplayError
 from replay.workers.budget import Budget
 from replay_cli.web import assets
 from replay_cli.web.guard import Guard
-from replay_cli.web.routes import labelling, reading, results, swaps
-from replay_cli.web.routes.calls import Site, failure
-from replay_cli.web.swapping import RunningSwaps
+from replay_cli.web.routes import labels, results, runs, swaps
+from replay_cli.web.routes.endpoints import Site, failure
+from replay_cli.web.running_swaps import RunningSwaps
 from replay_cli.web.visits import Visits
 from replay_store.database import StorePath
 from replay_store.store import Store
@@ -81,7 +81,7 @@ def _application(site: Site) -> Starlette:
     def no_such_page(request: Request, error: Exception) -> Response:
         return failure(request, "There is no such page.", getattr(error, "status_code", 404))
 
-    routes = [*reading.ROUTES, *labelling.ROUTES, *swaps.ROUTES, *results.ROUTES, Route("/style.css", style)]
+    routes = [*runs.ROUTES, *labels.ROUTES, *swaps.ROUTES, *results.ROUTES, Route("/style.css", style)]
     files = Mount("/static", StaticFiles(directory=assets.STATIC))
     application = Starlette(routes=[*routes, files], exception_handlers={HTTPException: no_such_page})
     application.state.site = site

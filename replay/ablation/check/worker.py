@@ -6,10 +6,10 @@ from typing import Any
 
 from replay.engine.calls.styles import SYNC, drive
 from replay.engine.definitions import annotation_of
-from replay.engine.grading import read_grade
+from replay.engine.run_end import read_grade
 from replay.engine.systems import System
 from replay.inputs.tasks import Task
-from replay.values.conforming import Mismatch, conform
+from replay.values.conversion import Mismatch, conform
 from replay_store.codec.decode import decode
 from replay_store.codec.exceptions import summary
 

@@ -23,10 +23,10 @@ from replay.capture.foreign import is_decorated
 from replay.capture.frameworks.steps import AgentStep, Steps, is_recording, open_step, reads_the_same
 from replay.capture.frameworks.views import view
 from replay.capture.http.dialects.dialect import parsed
-from replay.capture.patching import patched
+from replay.capture.patches import patched
 from replay.engine.context import inside
 from replay.engine.state.mutations import Snapshot
-from replay.values.conforming import Mismatch, conform
+from replay.values.conversion import Mismatch, conform
 from replay.wording import near_names
 
 

@@ -27,7 +27,7 @@ from replay.capture.foreign import is_decorated
 from replay.capture.frameworks.langgraph_values import Commanded, Fitter, Translator, holds_message, ids_in, simplified
 from replay.capture.frameworks.steps import Steps, open_step
 from replay.capture.frameworks.views import Viewer
-from replay.capture.patching import patched
+from replay.capture.patches import patched
 from replay.engine.context import current, inside
 from replay_store.codec import classes
 

@@ -13,7 +13,7 @@ from langgraph.types import Command, Send
 
 from replay.capture.frameworks.steps import reads_the_same
 from replay.capture.http.dialects.dialect import fresh_id
-from replay.values.conforming import MISSING, Mismatch, conform
+from replay.values.conversion import MISSING, Mismatch, conform
 from replay.wording import near_names
 from replay_store.codec import classes
 

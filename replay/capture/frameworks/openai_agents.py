@@ -25,10 +25,10 @@ from replay.capture.frameworks.steps import AgentStep, Steps, is_recording, open
 from replay.capture.http.dialects import openai_responses
 from replay.capture.http.dialects.dialect import Said, ToolCall, parsed
 from replay.capture.http.request import renumbered
-from replay.capture.patching import patched
+from replay.capture.patches import patched
 from replay.engine import context
 from replay.engine.definitions import signature_of
-from replay.values.conforming import Mismatch
+from replay.values.conversion import Mismatch
 from replay.wording import near_names
 from replay_store.codec.plain import plain_value
 

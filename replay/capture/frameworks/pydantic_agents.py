@@ -19,9 +19,9 @@ from pydantic_core import to_json, to_jsonable_python
 from replay.capture.foreign import is_decorated
 from replay.capture.frameworks.steps import Steps, open_step, reads_the_same
 from replay.capture.frameworks.views import view
-from replay.capture.patching import patched
+from replay.capture.patches import patched
 from replay.engine.context import current
-from replay.values.conforming import MISSING, conform
+from replay.values.conversion import MISSING, conform
 
 
 @dataclass

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from replay.capture.patching import patched
+from replay.capture.patches import patched
 from replay.engine import context
 from replay.engine.provenance import OUR_FOLDER, is_installed
 from replay.engine.session import Session, reviewing

@@ -9,7 +9,7 @@ from replay.capture.http import mcp_client
 from replay.capture.http.answers import Head
 from replay.capture.http.exchanges import AsyncItems, Exchange, Items, is_captured
 from replay.capture.http.request import HttpRequest
-from replay.capture.patching import patched
+from replay.capture.patches import patched
 
 
 @contextmanager

@@ -13,10 +13,10 @@ from typing import Any
 
 from replay.capture.foreign import Foreign
 from replay.capture.http import effects
-from replay.capture.patching import patched
+from replay.capture.patches import patched
 from replay.engine.context import current
 from replay.engine.wrappers import wrap
-from replay.values.conforming import conform
+from replay.values.conversion import conform
 
 _TRANSPORTS = ("mcp.client.streamable_http", "mcp.client.sse")
 _LOST_CODES = (-32000, -32001, 408)

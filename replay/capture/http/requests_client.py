@@ -8,7 +8,7 @@ from typing import Any
 from replay.capture.http.answers import Head
 from replay.capture.http.exchanges import Exchange, Items, is_captured
 from replay.capture.http.request import HttpRequest
-from replay.capture.patching import patched
+from replay.capture.patches import patched
 
 _CHUNK = 2**16
 

@@ -9,7 +9,7 @@ from replay.engine.calls.live import end_ran
 from replay.engine.calls.replies import Reply
 from replay.engine.calls.steps import OpenStep
 from replay.engine.context import Stop
-from replay.engine.playback.pacing import SLACK
+from replay.engine.playback.pacer import SLACK
 from replay.engine.state import mutations
 from replay.engine.world.footprints import recorded_footprint
 from replay_store.codec.decode import decode

@@ -11,7 +11,7 @@ from replay.engine.context import Frame
 from replay.engine.definitions import NOT_GIVEN
 from replay.engine.plans import Swap
 from replay.engine.playback import divergence, rules
-from replay.engine.playback.matching import Match
+from replay.engine.playback.matcher import Match
 from replay.engine.playback.salvage import Salvaged
 from replay.engine.state import mutations, surroundings
 from replay.engine.world.footprints import Footprint

@@ -13,7 +13,7 @@ from replay.engine.calls.replies import Reply
 from replay.engine.calls.steps import OpenStep
 from replay.engine.calls.styles import collect
 from replay.engine.context import inside
-from replay.values.conforming import MISSING, Mismatch, conform
+from replay.values.conversion import MISSING, Mismatch, conform
 from replay_store.codec.decode import decode
 from replay_store.codec.encode import encode_result
 from replay_store.codec.exceptions import summary

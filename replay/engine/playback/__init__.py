@@ -1,1 +1,1 @@
-"""Following a recording: `matching` finds a call's counterpart, `rules` decide, and `pacing` says when it may end."""
+"""Following a recording: the `matcher` finds a call's counterpart, `rules` decide, and the `pacer` times its end."""

@@ -6,8 +6,8 @@ from typing import Any, final
 from replay.engine.calls.arguments import Call
 from replay.engine.definitions import defined
 from replay.engine.plans import Plan, Swap
-from replay.engine.playback.matching import Match, Matcher
-from replay.engine.playback.pacing import Pacer
+from replay.engine.playback.matcher import Match, Matcher
+from replay.engine.playback.pacer import Pacer
 from replay.engine.playback.rules import Situation
 from replay.engine.world import footprints
 from replay_store.records import Closing, Run, Step

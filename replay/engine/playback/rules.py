@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from replay.engine.definitions import Definition
 from replay.engine.plans import Plan
-from replay.engine.playback.matching import Match
+from replay.engine.playback.matcher import Match
 from replay_store.records import Step
 
 Why = Literal[

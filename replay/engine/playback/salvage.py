@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from replay.engine.calls.replies import Reply
 from replay.engine.calls.styles import SYNC
-from replay.engine.playback.matching import Match, Matcher
-from replay.engine.playback.pacing import overlapping
+from replay.engine.playback.matcher import Match, Matcher
+from replay.engine.playback.pacer import overlapping
 from replay.engine.state import mutations
 from replay.engine.world.footprints import recorded_footprint
 from replay_store.codec.decode import decode

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from replay.engine.calls.replies import Reply
-from replay.engine.playback.pacing import SLACK
+from replay.engine.playback.pacer import SLACK
 from replay.engine.state.mutations import ATOMS
 from replay.engine.world import locks
 from replay.engine.world.world import Held

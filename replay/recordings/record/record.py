@@ -1,14 +1,15 @@
 """`record`: run a system on each task, for real, and keep every step."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Unpack
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from replay.engine.plans import Plan
 from replay.inputs.suites import SuiteTask, Tasks, read_tasks
 from replay.recordings.reading.runs import RunSummary, Selection, summary_of
-from replay.recordings.record.continuation import continuation
 from replay.recordings.record.from_runs import EarlierRuns, load_sources
 from replay.recordings.record.second_look import SecondLook, compare
 from replay.recordings.verify import verify_runs
@@ -20,7 +21,7 @@ from replay.workers.runner import Runner
 from replay_store.codec.encode import encode
 from replay_store.database import StorePath
 from replay_store.errors import InputError
-from replay_store.records import Run
+from replay_store.records import Run, Step
 
 
 class RecordResult(Struct, frozen=True, kw_only=True):
@@ -123,7 +124,7 @@ def record_problems(
     def requests(part: list[Request]) -> Iterator[Request]:
         for request in part:
             if runner.budget.exhausted is None:
-                yield continuation(runner, request)
+                yield _continuation(runner, request)
 
     runner.progress.expect(len(planned))
     runner.progress.doing("Recording")
@@ -198,3 +199,33 @@ def _next(runs: list[Run]) -> list[Suggestion]:
         suggestions.append(Suggestion("List the failures", "replay runs --failed"))
         suggestions.append(Suggestion("Read the first", f"replay show --run {failed[0].id}"))
     return suggestions or [Suggestion("Read a run", f"replay show --run {runs[0].id}")]
+
+
+def _continuation(runner: Runner, request: Request) -> Request:
+    """The request, made a replay of the attempt at its slot that got furthest, if there is one.
+
+    So `--continue` pays for nothing, and fires nothing, twice.
+    """
+    attempts = runner.earlier(request.slot)
+    if not attempts or attempts[-1].status != "interrupted":
+        return request
+    family = {run.id: run for run in attempts}
+    pending = list(attempts)
+    while pending:  # A resume or a trial of one of them may have fired tools too, under --allow.
+        replays = runner.store.runs(parent=pending.pop().id)
+        pending += [run for run in replays if run.id not in family]
+        family |= {run.id: run for run in replays}
+    steps = {run: runner.store.steps(run) for run in family}
+
+    def stood_in(step: Step) -> bool:
+        return step.end is not None and step.end.closing.stood_in
+
+    def is_real(run: Run) -> bool:
+        own = run.purpose in ("record", "resume") and not any(map(stood_in, steps[run.id]))
+        return own and (run.parent not in family or is_real(family[run.parent or 0]))
+
+    parent = max((run.id for run in family.values() if is_real(run)), key=lambda run: (len(steps[run]), run))
+    known = Counter(step.name for step in steps[parent] if step.kind == "tool")
+    ran = [step for run in steps for step in steps[run] if step.kind == "tool" and step.origin == "live"]
+    fired = Counter(step.name for step in ran if not stood_in(step))
+    return replace(request, plan=replace(request.plan, parent=parent, never_fire=frozenset(fired - known)))

@@ -1,1 +1,1 @@
-"""Files made from a store. A format is one module here with a `write` function, and a line in `formats`."""
+"""Files made from a store. A format is one module here with a `write` function, and a line in `export`."""

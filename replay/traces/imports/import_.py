@@ -19,7 +19,7 @@ from replay.inputs.text import File
 from replay.labels.files import recognises as recognises_labels
 from replay.recordings.reading.runs import RunSummary, summary_of
 from replay.traces.formats import NAMES, TRACES, agentrx
-from replay.traces.imports import labels, storage, stores
+from replay.traces.imports import label_files, storage, stores
 from replay.traces.imports.documents import documents_of
 from replay.traces.imports.grades import Grading, LateGrade
 from replay.traces.imports.outlines import outline_of
@@ -99,7 +99,11 @@ class _Import:
         total = self.spool.count()
         for group in self.spool.groups():
             self._store_group(group, total)
-        for kind, add in (("runs", stores.add_runs), ("agentrx", labels.add_agentrx), ("labels", labels.add_own)):
+        for kind, add in (
+            ("runs", stores.add_runs),
+            ("agentrx", label_files.add_agentrx),
+            ("labels", label_files.add_own),
+        ):
             for source in self.sources:
                 if self.reports[source.file].format == kind:
                     with self._refusing(source):

@@ -1,5 +1,6 @@
-"""Makes runs on a Dask cluster whose workers share no file system with the command.
+"""Makes runs on Dask workers that share no file system with the command.
 
-The command's `pool` takes a `survey` of the program, and sends its `files` and a `parcel` of the store with each
-job. The `remote` side makes the run in an ordinary process pool, and sends the parcel back with the run in it.
+The command's `pool` takes a `survey` of the program, and sends its `files` with each job, and part of the store as
+one of the `parcels`. The `remote` side makes the run in an ordinary process pool, and sends the parcel back with the
+run in it.
 """

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import replay
-from replay_cli.web.reporting import report
+from replay_cli.web.report import report
 
 
 def words(**options):

@@ -11,7 +11,7 @@ from replay.recordings.reading.runs import select
 from replay.recordings.reading.search import newest_and_swapped
 from replay_cli.web import findings
 from replay_cli.web.markup import h
-from replay_cli.web.routes.calls import PageRequest, route
+from replay_cli.web.routes.endpoints import PageRequest, route
 from replay_cli.web.views import accounts, agents, clusters, experiments
 
 

@@ -9,7 +9,7 @@ from replay import InputError
 from replay.causes.stored_swaps import planned_swap, swap_evidence, trials_so_far
 from replay.recordings.reading.passages import one_step
 from replay_cli.web import findings
-from replay_cli.web.routes.calls import PageRequest, data, route
+from replay_cli.web.routes.endpoints import PageRequest, data, route
 from replay_cli.web.views import swaps as views
 from replay_cli.web.visits import typed_reply
 

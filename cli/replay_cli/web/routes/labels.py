@@ -3,8 +3,8 @@
 from msgspec.structs import asdict
 from starlette.responses import RedirectResponse, Response
 
-from replay_cli.web.routes.calls import PageRequest, data, route
-from replay_cli.web.routes.reading import run_page
+from replay_cli.web.routes.endpoints import PageRequest, data, route
+from replay_cli.web.routes.runs import run_page
 from replay_cli.web.views import queue as views
 from replay_cli.web.visits import Action
 

@@ -16,7 +16,7 @@ from replay.recordings.reading.passages import one_step, outline_of, passage_aro
 from replay.recordings.reading.search import RunQuery
 from replay.recordings.reading.show import LabelView, label_views
 from replay_cli.web.markup import Node, h
-from replay_cli.web.routes.calls import PageRequest, data, route
+from replay_cli.web.routes.endpoints import PageRequest, data, route
 from replay_cli.web.views import graph, parts, run, runs, sides, steps
 from replay_store.records import Run
 from replay_store.store import Store

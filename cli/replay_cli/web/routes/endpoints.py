@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from replay import InputError, ReplayError
 from replay_cli.web.markup import Node, h, render
-from replay_cli.web.swapping import RunningSwaps
+from replay_cli.web.running_swaps import RunningSwaps
 from replay_cli.web.views import frame, parts
 from replay_cli.web.visits import Visits
 from replay_store.errors import NotFound
