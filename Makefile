@@ -39,8 +39,9 @@ demo: .venv-demo/ready
 	@echo
 	@echo "To go on: . .venv-demo/bin/activate && cd build/demo"
 
+# One worker more than there are cores, since tests often wait for a process or a time limit.
 test: .venv/ready
-	$(DEV)/pytest -q -n auto
+	$(DEV)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal
 
 # Every adapter, with its real framework. `make test` skips these.
 conformance: .venv-frameworks/ready

@@ -28,12 +28,15 @@ def chromium():
         browser.close()
 
 
+def start_afresh(arguments):
+    return subprocess.Popen([sys.executable, "-P", "-m", "replay_cli", *arguments], stdout=subprocess.PIPE, text=True)
+
+
 class Server:
     """`replay serve`, in a process of its own."""
 
-    def __init__(self, *arguments, port=0):
-        command = [sys.executable, "-P", "-m", "replay_cli", "serve", "--json", "--port", port, *arguments]
-        self.process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True)
+    def __init__(self, *arguments, port=0, start=start_afresh):
+        self.process = start(list(map(str, ["serve", "--json", "--port", port, *arguments])))
         printed = json.loads("".join(iter(self._line, "}\n")) + "}")
         self.url, self.port = printed["url"], printed["port"]
         self.origin, _, self.token = self.url.partition("/?token=")

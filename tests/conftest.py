@@ -1,4 +1,5 @@
 import compileall
+import gc
 import json
 import os
 import shutil
@@ -25,6 +26,9 @@ settings.load_profile("seeded")
 # A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Or each process that imports numpy starts threads that spin while they wait.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 ROOT = Path(__file__).parent.parent
 
 if sys.dont_write_bytecode:  # Then each of the thousands of processes that tests start would compile the source.
@@ -45,6 +49,10 @@ def check(task, output):
     return output == task.expected
 
 """
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What is imported by now stays, so no collection need walk it.
 
 
 class Project:

@@ -5,7 +5,7 @@ process gets the asker's environment, folder and standard streams, and shares no
 
     test ── launcher ── parent ── server or command
 
-The parent reports the process's exit status, and kills it on request.
+The parent reports the process's exit status, passes signals on, and kills it if the asker hangs up.
 """
 
 import gc
@@ -62,14 +62,22 @@ class Launched:
         with theirs:
             socket.send_fds(launcher, [b"."], [theirs.fileno(), *descriptors])
         self._line.sendall(json.dumps([arguments, environment, os.getcwd()]).encode() + b"\n")
+        assert self._line.recv(1), "The launcher has gone."
+        self.returncode = None
+
+    def send_signal(self, number):
+        with suppress(OSError):  # It has ended.
+            self._line.send(bytes([number]))
 
     def kill(self):
-        self._line.shutdown(socket.SHUT_WR)
+        self.send_signal(signal.SIGKILL)
 
     def wait(self, timeout=None):
-        with self._line:
-            self._line.settimeout(timeout)
-            return int(self._line.recv(16))
+        if self.returncode is None:
+            with self._line:
+                self._line.settimeout(timeout)
+                self.returncode = int(self._line.recv(16))
+        return self.returncode
 
 
 def forking_servers(launcher, spawn):
@@ -108,6 +116,15 @@ def run_command(launcher, arguments, input, timeout):
         return process.wait(timeout), out.result(), err.result()
 
 
+def start_command(launcher, arguments):
+    """`replay ARGUMENTS`, with a pipe for its `stdout`."""
+    reading, writing = os.pipe()
+    with open(os.devnull) as nothing, open(writing, "w"):
+        process = Launched(launcher, arguments, dict(os.environ), [nothing.fileno(), writing, 2])
+    process.stdout = os.fdopen(reading)
+    return process
+
+
 def _fork_on_request(requests):
     """Returns only in a new process, with its arguments and its other descriptors."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -125,6 +142,7 @@ def _fork_on_request(requests):
     asker, *descriptors = descriptors
     with open(asker, "rb", closefd=False) as line:
         arguments, environment, folder = json.loads(line.readline())
+    os.write(asker, b".")  # From now on, each byte that comes is a signal.
     ended, ending = os.pipe()
     if pid := os.fork():
         try:
@@ -153,8 +171,9 @@ def _report_exit(pid, asker, ended, ending):
     watched = [asker, ended]
     while not (child := os.waitpid(pid, os.WNOHANG))[0]:
         if asker in select.select(watched, [], [])[0]:
-            os.kill(pid, signal.SIGKILL)
-            watched.remove(asker)
+            if not (asked := os.read(asker, 1)):
+                watched.remove(asker)
+            os.kill(pid, asked[0] if asked else signal.SIGKILL)
     os.write(asker, b"%d" % os.waitstatus_to_exitcode(child[1]))
 
 
@@ -168,11 +187,16 @@ def _launch_servers(requests):
 
 
 def _launch_commands(requests, servers):
+    import replay
     from replay.workers import pool
     from replay_cli.main import COMMANDS, main
 
     for name in COMMANDS:
         main.get_command(None, name)
+    with suppress(ImportError):
+        import replay_cli.web.server  # noqa: F401
+    for name in replay.__all__:
+        getattr(replay, name)
     pool.spawn_server = forking_servers(servers, pool.spawn_server)
     sys.argv[1:], _ = _fork_on_request(requests)
     main(prog_name="replay")

@@ -20,13 +20,16 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
+import msgspec
 from msgspec.structs import replace
 
 from replay.engine import clock
 from replay.engine.calls.usage import Usage
 from replay.engine.definitions import source_digest
 from replay.workers import preloading, scratch, worker
-from replay.workers.jobs import Exited, Imported, Job, MayCall, Report, Spent, receive, send
+from replay.workers.jobs import Exited, Imported, Job, MayCall, Report, Spent, WorkerMessage, receive, send
+from replay_store.codec import secrets
+from replay_store.tables import TABLES
 
 STOP_GRACE = 2.0
 """Seconds that a stopped program gets to unwind."""
@@ -37,6 +40,7 @@ _BUFFERED = (io.TextIOWrapper, io.BufferedWriter)
 def serve() -> None:
     """Each request is one byte with sockets attached: two for a job, one for modules to preload."""
     warm_up()
+    secrets.current()
     sys.dont_write_bytecode = True  # A cached module can hide an edit made within the same second.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     control = socket.socket(fileno=int(sys.argv[1]))
@@ -71,6 +75,8 @@ def warm_up() -> None:
 
     clock.time_machine()
     source_digest(serve)  # Compiles the tokenizer's patterns.
+    for decoded in (WorkerMessage, *TABLES):
+        msgspec.json.Decoder(decoded)  # Resolves its annotations.
 
 
 def _preload(connection: "Connection[Any, Any]") -> None:

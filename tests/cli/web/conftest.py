@@ -5,11 +5,13 @@ import shutil
 import urllib.error
 import urllib.request
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
 import replay
 from benchmarks import browsing
+from tests.launcher import start_command
 
 TEAM = """
     @dataclass
@@ -83,7 +85,14 @@ class Server(browsing.Server):
 def serve(project):
     _needs(importlib.util.find_spec("starlette") and importlib.util.find_spec("uvicorn"), "the `web` extra")
     with ExitStack() as stack:
-        yield lambda *arguments, **options: stack.enter_context(Server("--author", "tester", *arguments, **options))
+
+        def start(*arguments, afresh=False, **options):
+            """`afresh` is for a test of how the server starts or stops."""
+            if not afresh and project.launcher.suits(os.environ):
+                options["start"] = partial(start_command, project.launcher.line)
+            return stack.enter_context(Server("--author", "tester", *arguments, **options))
+
+        yield start
 
 
 @pytest.fixture(scope="module")

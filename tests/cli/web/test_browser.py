@@ -115,7 +115,7 @@ def test_a_swap_is_watched_across_a_reload_and_cancelled_with_no_verdict(team, s
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_server_stopped_during_a_swap_loses_neither_the_edit_nor_the_experiment(team, serve, tabs, expect, how):
-    stall, server = team.write("stall", ""), serve()
+    stall, server = team.write("stall", ""), serve(afresh=True)
     page = tabs.open(server, "/runs/1")
     tabs.at_run(page, 1)
     field = edit_reply(page, tabs, expect, '{"year": 1999}')

@@ -10,7 +10,7 @@ from replay_store.store import Store
 
 
 def test_only_the_printed_address_gets_in(team, serve):
-    server = serve()
+    server = serve(afresh=True)
     assert server.url.startswith("http://127.0.0.1:")
     mark = {"action": "mark", "run": 1, "step": 1}
     for path, body in [("/", None), ("/runs/1", None), ("/static/js/run.js", None), ("/annotate/x", mark)]:
