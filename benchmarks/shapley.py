@@ -17,7 +17,11 @@ import numpy as np
 from replay.ablation.shapley_sampled import SHARE_FOR_DELTAS
 from replay.stats.shapley import Sample, draw, exact, fit
 
-MODULES, TASKS, BUDGETS, LEAST_RATIO = 12, 40, (2000, 5000, 10000), 7
+MODULES, TASKS, BUDGETS = 12, 40, (2000, 5000, 10000)
+LEAST_RATIO = 7
+"""In a strong game: the error of cached permutations, over ours."""
+MOST_OVER_BOUND = 1.2
+"""In a weak game, where the noise of single runs leaves no room for that ratio: our error, over the least possible."""
 BITS = 1 << np.arange(MODULES)
 FULL = 2**MODULES - 1
 ON = (np.arange(FULL + 1)[:, None] & BITS) > 0
@@ -103,7 +107,7 @@ def shapiq_estimators():
 
 
 def measure(title, game, games, others):
-    """Prints a row for each budget, and gives the lowest ratio."""
+    """Prints a row for each budget, and gives the mean errors at each."""
     dice, figures = np.random.default_rng(1), {runs: defaultdict(list) for runs in BUDGETS}
     for _ in range(games):
         rates = game(dice)
@@ -115,30 +119,34 @@ def measure(title, game, games, others):
                 seen[name].append((values - truth) ** 2)
             seen["least"].append(least_error(rates, runs))
             seen["covered"].append(abs(fitted.values - truth) <= fitted.suite_half_widths)
-    ratios = []
+    errors = []
     for runs, seen in figures.items():
         error = {name: np.mean(values) * 1e6 for name, values in seen.items()}
         best = min(others, key=error.get, default=None)
-        ratios.append(error["permutations"] / error["ours"])
+        errors.append(error)
         cells = [
             title * (runs == BUDGETS[0]),
             f"{runs:,}",
             *(f"{error[name]:,.0f}" for name in ("ours", "least", "permutations")),
             f"{error[best]:,.0f} ({best})" if best else "",
-            f"{ratios[-1]:.1f}",
+            f"{error['permutations'] / error['ours']:.1f}",
+            f"{error['ours'] / error['least']:.2f}",
             f"{np.mean(seen['covered']):.1%}",
         ]
         print("|", " | ".join(cells), "|", flush=True)
-    return min(ratios)
+    return errors
 
 
 def main(games=50):
     others = shapiq_estimators()
     print(f"Mean squared error × 10⁶, over {games} games of each kind\n")
-    print("| Game | Runs | Ours | Least possible | Cached permutations | shapiq | Permutations ÷ ours | Ours cover |")
-    print("|---" * 8 + "|")
-    kinds = {"Strong interactions": strong_pairs, "Weak interactions": weak_pairs}
-    return min([measure(title, game, games, others) for title, game in kinds.items()]) >= LEAST_RATIO
+    errors = "Ours | Least possible | Cached permutations | shapiq"
+    print(f"| Game | Runs | {errors} | Permutations ÷ ours | Ours ÷ least | Ours cover |")
+    print("|---" * 9 + "|")
+    strong = measure("Strong interactions", strong_pairs, games, others)
+    weak = measure("Weak interactions", weak_pairs, games, others)
+    beats_permutations = all(error["permutations"] >= LEAST_RATIO * error["ours"] for error in strong)
+    return beats_permutations and all(error["ours"] <= MOST_OVER_BOUND * error["least"] for error in weak)
 
 
 if __name__ == "__main__":
