@@ -11,7 +11,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from replay.capture.resources import pages
+from replay.capture.resources import rows
 from replay.engine.world.resource import Copy, OnDisk
 from replay.engine.world.states import MAX_BYTES, Manifest, Scan, States
 from replay.engine.world.world import World
@@ -46,6 +46,9 @@ class _SqliteCopy(Copy):
         self._manifest: Manifest = {}
         self._watcher: sqlite3.Connection | None = None
         self._version: object = None
+        self._folder = world.folder
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._sides: dict[str, Manifest] = {}
 
     # Reading
 
@@ -127,6 +130,7 @@ class _SqliteCopy(Copy):
         if self._watcher is not None:
             self._watcher.close()
         self._watcher = self._version = None
+        self._drop_sides()
 
     # Restoring
 
@@ -182,13 +186,30 @@ class _SqliteCopy(Copy):
                 f"The resource {self.name} is locked by a transaction that the program left open. Commit it."
             )
 
+    # Counting rows
+
     def changes(self, before: Manifest, after: Manifest, states: States) -> list[Change]:
-        differing = {int(name) for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
+        try:
+            return rows.changed(self._side("old", before, states), self._side("new", after, states))
+        except OSError:  # A full disk costs only the counts.
+            self._drop_sides()
+            return []
 
-        def image(manifest: Manifest) -> pages.Image:
-            return pages.Image(len(manifest), lambda at: _reveal(states.part(manifest[str(at)])), CHUNK)
+    def _side(self, name: str, wanted: Manifest, states: States) -> Path:
+        """A file that holds a state, for SQLite to compare. It is kept, so the next write patches only what differs."""
+        self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="replay-rows-", dir=self._folder)
+        file = Path(self._scratch.name, name)
+        if name not in self._sides:
+            file.write_bytes(self._image)
+            self._sides[name] = self._manifest if self._image else {}
+        _patch(file, self._sides[name], wanted, states)
+        self._sides[name] = wanted
+        return file
 
-        return pages.changed_rows(image(before), image(after), differing)
+    def _drop_sides(self) -> None:
+        if self._scratch is not None:
+            self._scratch.cleanup()
+        self._scratch, self._sides = None, {}
 
 
 def _connect(file: Path, options: str) -> sqlite3.Connection:

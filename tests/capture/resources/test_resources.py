@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import replay
-from replay.capture.resources import pages
+from replay.capture.resources import rows as counting
 from replay.engine.world.states import Scan, States
 from replay.workers.state_transfer import copy_world
 from replay_store.records import Note
@@ -355,8 +355,34 @@ def test_a_database_that_cannot_be_read_is_refused_before_any_run(project, fault
 rows = st.dictionaries(st.integers(-5, 400), st.sampled_from([0, 30, 200, 3000]), max_size=120)
 
 
+def rows_changed(folder, old, new):
+    (folder / "old").write_bytes(old)
+    (folder / "new").write_bytes(new)
+    return counting.changed(folder / "old", folder / "new")
+
+
+@pytest.mark.parametrize(
+    ("statements", "expected"),
+    [
+        ("UPDATE t SET v = 'A' WHERE v = 'a'", [("t", 0, 0, 1)]),
+        ("ALTER TABLE t ADD w DEFAULT 7", []),
+        ("ALTER TABLE t RENAME v TO w", []),
+        ("ALTER TABLE t ADD w; UPDATE t SET w = 1 WHERE v = 'b'", [("t", 0, 0, 1)]),
+        ("CREATE INDEX i ON t (v)", []),
+        ('DROP TABLE t; CREATE TABLE "an ""odd"" name" (v)', [('an "odd" name', 0, 0, 0), ("t", 0, 2, 0)]),
+    ],
+)
+def test_rows_are_counted_across_changes_of_schema(tmp_path, statements, expected):
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript("CREATE TABLE t (v COLLATE NOCASE); INSERT INTO t VALUES ('a'), ('b')")
+        old = db.serialize()
+        db.executescript(statements)
+        found = rows_changed(tmp_path, old, db.serialize())
+    assert [(each.part, each.added, each.removed, each.changed) for each in found] == expected
+
+
 @given(rows, rows, st.booleans())
-def test_rows_counted_from_pages_are_those_that_sql_finds(before, after, with_rowids):
+def test_the_rows_counted_are_those_that_differ(tmp_path, before, after, with_rowids):
     db = sqlite3.connect(":memory:", isolation_level=None)
     db.executescript(
         f"PRAGMA page_size = 512; CREATE TABLE t (k INTEGER PRIMARY KEY, v) {'' if with_rowids else 'WITHOUT ROWID'}"
@@ -365,13 +391,10 @@ def test_rows_counted_from_pages_are_those_that_sql_finds(before, after, with_ro
     old = db.serialize()
     db.executemany("DELETE FROM t WHERE k = ?", [(key,) for key in before.keys() - after.keys()])
     db.executemany("REPLACE INTO t VALUES (?, ?)", [(key, "x" * size) for key, size in after.items() - before.items()])
-    new = db.serialize()
-    chunks = [[image[at : at + 1024] for at in range(0, len(image), 1024)] for image in (old, new)]
-    differing = {at for at in range(max(map(len, chunks))) if chunks[0][at : at + 1] != chunks[1][at : at + 1]}
-    found = pages.changed_rows(*(pages.Image(len(each), each.__getitem__, 1024) for each in chunks), differing)
+    found = rows_changed(tmp_path, old, db.serialize())
     changed = sum(before[key] != after[key] for key in before.keys() & after.keys())
     added, removed = len(after.keys() - before.keys()), len(before.keys() - after.keys())
-    truth = (added, removed, changed) if with_rowids else (added + changed, removed + changed, 0)
+    truth = (added, removed, changed)
     assert [(each.added, each.removed, each.changed) for each in found] == ([truth] if any(truth) else [])
 
 
