@@ -6,7 +6,7 @@ came rides along in an attribute, which the store keeps and no reader shows. Sto
 
 import itertools
 import re
-from contextlib import suppress
+from email.message import Message
 from typing import Any
 
 from msgspec import Struct
@@ -58,21 +58,37 @@ def pack(items: list[Any], request: HttpRequest, dialect: Dialect | None) -> tup
         return None, None
     head, chunks = items[0], items[1:]
     data = b"".join(chunks)
-    # Stored whole, so that a secret which two chunks share is still found.
-    body: str | bytes = data
-    with suppress(UnicodeDecodeError):
-        body = scrubbed(data.decode(), request.credentials)
-    text = body if isinstance(body, str) else data.decode(errors="replace")
+    headers = {name.lower(): value for name, value in head.headers if name.lower() in KEPT_HEADERS}
+    # Stored whole, so that a secret which two chunks share is still found. `unpack` encodes a text as UTF-8.
+    body = _decoded(data, "utf-8", request)
+    charset = charset_of(headers)
+    declared = body if charset == "utf-8" else _decoded(data, charset, request)
+    shown = declared if isinstance(declared, str) else body
+    text = shown if isinstance(shown, str) else data.decode(errors="replace")
     said = _said(dialect, text) if dialect is not None and head.status < 300 else None
-    answer = Fields(status=head.status, body=_readable(body)) if said is None else _spoken(said)
+    answer = Fields(status=head.status, body=_readable(shown)) if said is None else _spoken(said)
     answer.wire = {
         "status": head.status,
         "reason": head.reason,
-        "headers": {name.lower(): value for name, value in head.headers if name.lower() in KEPT_HEADERS},
+        "headers": headers,
         "body": body,
         "chunks": list(map(len, chunks)),
     }
     return answer, said
+
+
+def charset_of(headers: dict[str, str]) -> str:
+    message = Message()
+    message["content-type"] = headers.get("content-type", "")
+    return message.get_content_charset() or "utf-8"
+
+
+def _decoded(data: bytes, charset: str, request: HttpRequest) -> str | bytes:
+    """The bytes themselves, if they are no text in that charset."""
+    try:
+        return scrubbed(data.decode(charset), request.credentials)
+    except (LookupError, ValueError):
+        return data
 
 
 def unpack(answer: StoredResponse | None, request: HttpRequest) -> list[Any]:

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from replay.capture.http.answers import Fields, Head, StoredResponse, Text, unpack
+from replay.capture.http.answers import Fields, Head, StoredResponse, Text, charset_of, unpack
 from replay.capture.http.dialects.declared import Declared
 from replay.capture.http.dialects.dialect import Dialect, Json, Said, ToolCall, at, documents_of, parsed
 from replay.capture.http.request import HttpRequest
@@ -40,11 +40,11 @@ def _response(given: Any, recorded: StoredResponse | None, request: HttpRequest)
         raise InputError(f"at `$.status`, expected an HTTP status such as 200, got {status!r}")
     headers = dict(recorded.wire["headers"]) if recorded is not None and recorded.wire["status"] == status else {}
     if recorded is not None and isinstance(recorded, Fields) and body == recorded.get("body"):
-        data = b"".join(unpack(recorded, request)[1:])
+        data, charset = b"".join(unpack(recorded, request)[1:]), charset_of(recorded.wire["headers"])
     else:
-        data = (body if isinstance(body, str) else json.dumps(body)).encode()
+        data, charset = (body if isinstance(body, str) else json.dumps(body)).encode(), "utf-8"
     sort = headers.get("content-type", "text/plain") if isinstance(body, str) else "application/json"
-    headers |= {"content-type": f"{sort.partition(';')[0]}; charset=utf-8", "content-length": str(len(data))}
+    headers |= {"content-type": f"{sort.partition(';')[0]}; charset={charset}", "content-length": str(len(data))}
     return [Head(status, list(headers.items())), data]
 
 

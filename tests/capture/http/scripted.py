@@ -160,13 +160,18 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in reply.headers.items():
             self.send_header(name, value)
         try:
-            self.events(reply.body) if isinstance(reply.body, list) else self.whole(reply.body)
+            if isinstance(reply.body, list):
+                self.events(reply.body)
+            else:
+                self.whole(reply.body, typed="Content-Type" in reply.headers)
         except ConnectionError:
             self.close_connection = True
 
-    def whole(self, body):
+    def whole(self, body, typed):
         data = body if isinstance(body, bytes) else (body if isinstance(body, str) else json.dumps(body)).encode()
-        self.send_header("Content-Type", "application/json" if isinstance(body, dict) else "text/plain; charset=utf-8")
+        if not typed:
+            sort = "application/json" if isinstance(body, dict) else "text/plain; charset=utf-8"
+            self.send_header("Content-Type", sort)
         if self.server.scripted.gzip:
             data = gzip.compress(data)
             self.send_header("Content-Encoding", "gzip")

@@ -225,6 +225,23 @@ def test_agents_without_model_calls_beside_a_model_client_are_warned_of(project)
     assert "no model calls, although the program uses litellm" in run.warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("declared", "data", "shown"),
+    [
+        ("ISO-8859-1", "café".encode("latin-1"), "café"),
+        ('"shift_jis"', "東京".encode("shift_jis"), "東京"),
+        ("utf-16", "café".encode("utf-16"), "café"),
+        ("us-ascii", "café".encode(), "café"),
+        ("unheard-of", b"caf\xe9", "<4 bytes>"),
+    ],
+)
+def test_a_response_reads_in_its_charset_and_replays_byte_for_byte(project, server, declared, data, shown):
+    server.script = lambda seen: Raw(200, data, {"Content-Type": f"text/plain; charset={declared}"})
+    run = project.record(program("def solve(question):\n    return http.get(URL).content.hex()"))
+    assert (run.steps[0].output["body"], run.output) == (shown, data.hex())
+    assert replay.verify(1).reproduced and len(server.seen) == 1
+
+
 def test_nothing_is_patched_or_imported_outside_a_recording(project):
     code = """
 import socket, sys
