@@ -1,6 +1,5 @@
 """A file's text, whichever way it was saved, and JSON with errors that say where."""
 
-import codecs
 import json
 import os
 import re
@@ -16,23 +15,11 @@ MAX_FILE_BYTES = 256 * 2**20
 File = str | os.PathLike[str]
 
 _FENCED = re.compile(r"```\w*(\n.*)```\s*", re.DOTALL)
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
 
 
-def encoding_of(start: bytes) -> str:
-    """From a file's first bytes: UTF-16 or UTF-32 by its BOM, UTF-16 by its zero bytes, else UTF-8."""
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[0:200:2].count(0), start[1:200:2].count(0)
-    if 4 * max(even, odd) >= len(start[:200]) > 0:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8-sig"
+def decode_start(start: bytes) -> str:
+    """A file's first bytes as text, to tell what it holds. They may end in the middle of a character."""
+    return start.decode(json.detect_encoding(start), "replace")
 
 
 def name_of(file: File) -> str:
@@ -52,10 +39,12 @@ def read_text(file: File) -> str:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{name_of(file)} is a workbook or an archive. Save it as CSV, or unpack it.")
     try:
-        text = data.decode(encoding_of(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name_of(file)}, line {line}: this is not UTF-8 or UTF-16. Save it as UTF-8.") from None
+    if "\0" in text[:100]:
+        raise InputError(f"{name_of(file)} is not text, or is UTF-16 without a byte order mark. Save it as UTF-8.")
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
     if name_of(file).lower().endswith((".json", ".jsonl", ".csv", ".toml")) and (fenced := _FENCED.fullmatch(text)):
         return fenced[1]  # As pasted from a model. Its lines keep their numbers.

@@ -13,7 +13,7 @@ from msgspec import Struct
 from replay.engine.provenance import now
 from replay.inputs.secret_marks import disowned_label
 from replay.inputs.tables import Row, as_cell, from_cell, heading, read_rows
-from replay.inputs.text import File, encoding_of, parse_json
+from replay.inputs.text import File, decode_start, parse_json
 from replay.labels.annotate import agent_of, author_or_default
 from replay.recordings.failure_modes import fold
 from replay.recordings.label_choice import TRUST, UNCALIBRATED
@@ -86,7 +86,7 @@ def recognises(path: File) -> bool:
             start = file.read(_LOOK_AHEAD)
     except OSError:
         return False
-    text = start.decode(encoding_of(start), "replace").lstrip("\ufeff[ \t\r\n")
+    text = decode_start(start).lstrip("\ufeff[ \t\r\n")
     if text.startswith("{"):
         try:
             headers = [list(json.JSONDecoder().raw_decode(text)[0])]

@@ -15,7 +15,7 @@ from replay.engine.world.states import MAX_BYTES
 from replay.inputs.ladders import MOST_CHARACTERS, MOST_RUNGS, read_ladder
 from replay.inputs.prices import Prices
 from replay.inputs.suites import read_tasks
-from replay.inputs.text import MAX_FILE_BYTES
+from replay.inputs.text import MAX_FILE_BYTES, read_text
 from replay.workers.dask import files
 from replay_store.codec import encode
 from replay_store.store import Store
@@ -151,3 +151,9 @@ def test_a_file_pasted_with_its_markdown_fence_reads_like_a_clean_one(project):
     ladder = project.write("ladder.toml", '```toml\n[[rung]]\nname = "bare"\n```\n')
     assert [(each.task.input, each.task.expected) for each in read_tasks(tasks)] == [("q", "a")]
     assert [rung.name for rung in read_ladder(ladder).rungs] == ["bare"]
+
+
+def test_utf_16_that_cannot_be_told_from_its_start_is_refused_and_not_misread(project):
+    project.write("reply.txt", "").write_bytes("“Yes”, it grew.".encode("utf-16-le"))
+    with pytest.raises(replay.InputError, match="UTF-16 without a byte order mark"):
+        read_text("reply.txt")

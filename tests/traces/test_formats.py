@@ -124,15 +124,16 @@ def test_anthropic_blocks_and_responses_items_are_messages_too(traces):
     assert (first.steps[-1].name, first.steps[-1].input, first.steps[-1].output) == ("look", {"x": 1}, "seen")
 
 
-@pytest.mark.parametrize("packing", ["deflate", "zstd"])
+@pytest.mark.parametrize("packing", ["deflate", "zstd", "zstd in two frames"])
 def test_an_eval_archive_reads_like_its_json(traces, packing):
     log = traces.load("inspect.json")
     members = {"samples/1_epoch_1.json": log.pop("samples")[0], "summaries.json": [{"id": 1}], "header.json": log}
     with zipfile.ZipFile("log.eval", "w", zipfile.ZIP_DEFLATED if packing == "deflate" else zipfile.ZIP_STORED) as out:
         for name, value in members.items():
             data = json.dumps(value).encode()
-            out.writestr(name, data if packing == "deflate" else zstandard.compress(data))
-            if packing == "zstd":  # As the central directory will say.
+            frames = [data] if packing == "zstd" else [data[:9], data[9:]]
+            out.writestr(name, data if packing == "deflate" else b"".join(map(zstandard.compress, frames)))
+            if packing != "deflate":  # As the central directory will say.
                 info = out.getinfo(name)
                 info.compress_type, info.file_size, info.CRC = 93, len(data), zlib.crc32(data)
     assert packing == "deflate" or struct.pack("<H", 93) in Path("log.eval").read_bytes()

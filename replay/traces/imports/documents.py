@@ -1,13 +1,13 @@
 """A file as a stream of JSON values, however it was packed and encoded. Only one value is held at a time."""
 
 import codecs
+import copy
 import gzip
 import io
 import itertools
 import json
 import os
 import re
-import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
@@ -16,7 +16,7 @@ from typing import IO, Any
 import zstandard
 
 from replay.inputs.tables import read_rows
-from replay.inputs.text import MAX_FILE_BYTES, encoding_of
+from replay.inputs.text import MAX_FILE_BYTES, decode_start
 from replay.traces.imports.sources import natural
 from replay.traces.imports.spans import TOO_DEEP, BadFile, Document, Location, UnknownFormat
 from replay_store.errors import InputError
@@ -28,7 +28,7 @@ MAX_EXPANSION = 200
 _CHUNK = 1 << 20
 _ZIP_ZSTANDARD = 93
 _BLANK = re.compile(r"[ \t\r\n\ufeff\x1a\x1e]*")
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, zstandard.ZstdError, struct.error)
+_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, zstandard.ZstdError)
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -71,7 +71,7 @@ def documents_of(file: str, advance: Callable[[int], None] = lambda _: None) -> 
 
 def _rows(start: bytes, place: Location) -> Iterator[Document]:
     """A table that Phoenix, Langfuse or LangSmith exported. Its cells stay text."""
-    header = start.decode(encoding_of(start), "replace").lower()
+    header = decode_start(start).lower()
     if not re.search(r"trace_?id|run_type|timestamp", header):
         raise UnknownFormat(place, "this table holds neither traces nor labels")
     try:
@@ -96,19 +96,21 @@ def _members(raw: IO[bytes], place: Location, limit: int) -> Iterator[tuple[str,
             if sum(latest[name].file_size for name in names) > limit:
                 raise too_large(place, limit)
             for name in names:
-                info = latest[name]
-                with _zstandard(raw, info) if info.compress_type == _ZIP_ZSTANDARD else archive.open(info) as member:
+                with _open_member(archive, latest[name]) as member:
                     yield name, member
     except (RuntimeError, ValueError) as error:  # A password, or a compression that Python lacks.
         raise BadFile(place, f"the archive cannot be opened ({error}). Unpack it first") from None
 
 
-def _zstandard(raw: IO[bytes], info: zipfile.ZipInfo) -> IO[bytes]:
-    """Inspect packs with zstd, which `zipfile` reads only from Python 3.14."""
-    raw.seek(info.header_offset + 26)
-    raw.seek(sum(struct.unpack("<HH", raw.read(4))), os.SEEK_CUR)
-    packed = raw.read(min(info.compress_size, MAX_DOCUMENT))
-    return zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
+def _open_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> IO[bytes]:
+    """Inspect packs with zstd, a large sample in several frames. `zipfile` cannot unpack that, so it is asked for
+    the member as it is stored."""
+    if info.compress_type != _ZIP_ZSTANDARD:
+        return archive.open(info)
+    stored = copy.copy(info)
+    stored.compress_type, stored.file_size = zipfile.ZIP_STORED, info.compress_size
+    del stored.CRC  # It is that of the unpacked bytes.
+    return zstandard.ZstdDecompressor().stream_reader(archive.open(stored), read_across_frames=True)
 
 
 class _Reader:
@@ -117,7 +119,7 @@ class _Reader:
     def __init__(self, chunks: Iterator[bytes], place: Location) -> None:
         start = next(chunks, b"")
         self._chunks = itertools.chain([start], chunks)
-        self._decoder = codecs.getincrementaldecoder(encoding_of(start))()
+        self._decoder = codecs.getincrementaldecoder(json.detect_encoding(start))()
         self._place = place
         self._text, self._at, self._line, self._column = "", 0, 1, 1
         self._ended = False
