@@ -10,13 +10,13 @@ import tempfile
 
 from msgspec.structs import replace
 
-from replay.causes.swap import conduct
+from replay.causes.swap.swap import try_swap
 from replay.engine import context
 from replay.engine.plans import Plan
 from replay.inputs.suites import read_tasks
 from replay.recordings.substitutes import Source
 from replay.stats.sequential import Rule
-from replay.trials.subjects import Subject
+from replay.trials.replacement import Replacement
 from replay.workers import worker
 from replay.workers.pool import JobEnd
 from replay.workers.programs import program_for
@@ -71,4 +71,4 @@ def record(runner, system, task_input, expected=None):
 def swap(runner, run, step, substitute):
     tree = StepTree(runner.store.steps(run.id))
     swaps = [Source(value=substitute).swap_for(runner.store, tree, tree.steps[step])]
-    return conduct(runner, Subject(runner, run, swaps), Rule())
+    return try_swap(runner, Replacement(runner, run, swaps), Rule())

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from replay.causes.batch import batch as batch
     from replay.causes.blame.blame import blame as blame
     from replay.causes.recheck.recheck import recheck as recheck
-    from replay.causes.swap import swap as swap
+    from replay.causes.swap.swap import swap as swap
     from replay.engine.world.resource import Resource as Resource
     from replay.judges.agents import agents as agents
     from replay.judges.calibrate import calibrate as calibrate
@@ -84,7 +84,7 @@ _LAZY = {
     "runs": "recordings.reading.runs",
     "shapley": "ablation.shapley",
     "show": "recordings.reading.show",
-    "swap": "causes.swap",
+    "swap": "causes.swap.swap",
     "verify": "recordings.verify",
 }
 

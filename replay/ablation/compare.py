@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from replay.ablation import compare_gate
 from replay.ablation.design.configurations import Configuration
-from replay.ablation.grid.observations import Observation
+from replay.ablation.grid.observations import Measured
 from replay.ablation.results import CompareResult, RungMetric, RungResult
 from replay.ablation.scores.inference import Inference, tidy
 from replay.ablation.scores.measurements import Measurements, Tables
@@ -24,7 +24,7 @@ from replay.wording import Suggestion, count, listing
 from replay.workers.programs import Function
 from replay_store.errors import InputError
 
-Value = Callable[[Observation], float]
+Value = Callable[[Measured], float]
 
 
 def compare(
@@ -89,7 +89,7 @@ def _design(study: Study, ladder: Ladder) -> list[Configuration]:
     return [Configuration.of(base.off | rung.off, dict(base.settings) | rung.config) for rung in ladder.rungs]
 
 
-def _costs(runs: Sequence[Observation], timed: bool) -> dict[str, Value]:
+def _costs(runs: Sequence[Measured], timed: bool) -> dict[str, Value]:
     costs: dict[str, Value] = {
         "model_calls": lambda seen: seen.upkeep.model_calls,
         "tokens": lambda seen: seen.upkeep.tokens,
@@ -99,7 +99,7 @@ def _costs(runs: Sequence[Observation], timed: bool) -> dict[str, Value]:
     return costs | ({"seconds": _seconds} if timed else {})
 
 
-def _seconds(seen: Observation) -> float:
+def _seconds(seen: Measured) -> float:
     return seen.upkeep.seconds
 
 

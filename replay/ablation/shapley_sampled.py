@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from replay.ablation.design import refusals
 from replay.ablation.design.configurations import Choice, Configuration, Modules, ablations
 from replay.ablation.grid import determinism
-from replay.ablation.grid.grid import Place, Trial
+from replay.ablation.grid.grid import Place, Planned
 from replay.ablation.results import ModuleShare, Scope, ShapleyResult
 from replay.ablation.scores.inference import Figure, Inference, scale_of, tidy
 from replay.ablation.study import Study
@@ -117,7 +117,7 @@ class Sampling:
         runner.progress.expect(self.most_runs)
         while not self.grid.stopped and (room := (self.most_runs - runner.progress.done) // 2) > 0:
             fresh = list(itertools.islice(draws, min(room, max(_ROUND, runner.jobs, len(self.pairs) // 20))))
-            self.grid.run([Trial(place, each) for place, *both in fresh for each in both])
+            self.grid.run([Planned(place, each) for place, *both in fresh for each in both])
             self.pairs += fresh
             if self.grid.stopped == self.grid.out_of_runs:
                 self.grid.stopped = None  # Retries took the last few. A sample may end anywhere.

@@ -13,9 +13,9 @@ from replay.ablation.design import refusals, splits
 from replay.ablation.design.configurations import Configuration, Names
 from replay.ablation.design.forecast import PastRuns, history_of
 from replay.ablation.design.source_scan import read_sources
-from replay.ablation.grid import determinism
-from replay.ablation.grid.grid import RETRY_RULE, Grid, Place, Trial
-from replay.ablation.grid.observations import Observation, require_graded
+from replay.ablation.grid.grid import RETRY_RULE, Grid, Place, Planned
+from replay.ablation.grid.observations import Measured, require_graded
+from replay.ablation.grid.repeats import MOST_RUNS, unrepeated_task
 from replay.ablation.grid.sharing import Sharing
 from replay.ablation.results import Scope, Split, SuiteResult, Unit
 from replay.ablation.scores.inference import units_of
@@ -143,12 +143,12 @@ class Study:
                 "system is declared deterministic=True."
             )
 
-    def _inspect(self, trial: Trial, seen: Observation) -> None:
+    def _inspect(self, trial: Planned, seen: Measured) -> None:
         if seen.ending == "finished":
             if self._every_metric and not seen.metrics.keys() <= set(self.metrics):
                 self.metrics = list(dict.fromkeys([*seen.metrics, *self.metrics]))
                 for (place, configuration), earlier in self.grid.cells.items():
-                    self._inspect(Trial(place, configuration), earlier)
+                    self._inspect(Planned(place, configuration), earlier)
             where = f"task {self.suite[trial.place.task].task.id}, {trial.configuration.label}"
             require_graded(seen, self.metrics, where)
 
@@ -170,7 +170,7 @@ class Study:
     def foresee(self, result: R, runs: int, bound: str = "") -> R:
         """The result of a dry run. `bound` says how sure the number of runs is, as in "at most "."""
         upkeep = self.known.history.upkeep
-        audited = f" Up to {determinism.MOST_RUNS} more would confirm that the system is deterministic."
+        audited = f" Up to {MOST_RUNS} more would confirm that the system is deterministic."
         audited *= self.deterministic and bound != "at most "
         return replace(
             self.describe(result),
@@ -251,7 +251,7 @@ class Study:
         if (
             self.deterministic
             and not grid.stopped
-            and (task := determinism.audit(grid, design, places, self.metrics)) is not None
+            and (task := unrepeated_task(grid, design, places, self.metrics)) is not None
         ):
             self.deterministic = False
             self.warnings.append(

@@ -1,29 +1,31 @@
 """`batch`: the swap at each run's labelled step, with one verdict for them all."""
 
+import functools
 import os
 from pathlib import Path
-from typing import Any, Unpack
+from typing import NamedTuple, Unpack
 
 from msgspec.structs import replace
 
-from replay.causes.concluding import conclude
-from replay.causes.pooling import Pool, Pooled
+from replay.causes.commands import conclude, rule_for
 from replay.causes.results import BatchResult, BatchRun, Forecast
 from replay.causes.selection import Cases, choose_cases, prepare_each, require_failure
-from replay.causes.swap import estimate_of, rule_for
+from replay.causes.swap.result import fix_verdict, result_of, wants_pairs
+from replay.causes.swap.swap import estimate_of
 from replay.engine.plans import Clock, Swap
 from replay.inputs.text import File
 from replay.labels.flags import runs_flag
 from replay.recordings.label_choice import LabelSources
 from replay.recordings.reading.runs import Selection
 from replay.recordings.substitutes import Changes, Source, file_for_task
+from replay.recordings.targets import choose_target
 from replay.stats import sequential
-from replay.stats.sequential import Rule, Tally
-from replay.trials import cautions
-from replay.trials.procedure import Procedure
-from replay.trials.subjects import Subject
-from replay.trials.targets import choose_target
-from replay.trials.verdicts import result_of
+from replay.stats.sequential import Finding, Rule, Tally
+from replay.trials.comparison import Comparison
+from replay.trials.explanations import explain, why_not
+from replay.trials.loop import conduct, evidence_of
+from replay.trials.replacement import Replacement
+from replay.trials.rule import Ground, Objection, Ruling, finding, verdict
 from replay.wording import Suggestion, count, listing
 from replay.workers.budget import Limits
 from replay.workers.programs import Function, program_of
@@ -33,6 +35,15 @@ from replay_store.errors import InputError
 from replay_store.records import Label, Run, Step
 from replay_store.store import Store
 from replay_store.trees import StepTree
+
+
+class _Pooled(NamedTuple):
+    """The test of all the runs together, before any went on alone."""
+
+    ruling: Ruling
+    tally: Tally
+    runs: list[int]
+    exact: bool
 
 
 def batch(
@@ -77,7 +88,7 @@ def batch(
     with Runner(store, "read" if dry_run else "write", limits) as runner:
         cases = choose_cases(runner.store, cluster, runs, source, author)
 
-        def prepare(run: Run) -> Subject:
+        def prepare(run: Run) -> Replacement:
             program_of(run, runner.path, system)
             tree, label = StepTree(runner.store.steps(run.id)), cases.labels.get(run.id)
             target = _target(runner.store, run, tree, label, agent, call)
@@ -85,9 +96,9 @@ def batch(
                 swap = _from_label(runner.store, run, target, label)
             else:
                 swap = _for_task(given, run).swap_for(runner.store, tree, target)
-            subject = require_failure(Subject(runner, run, [swap], system=system, check=check, clock=clock))
-            if obstacle := cautions.out_of_reach(subject):
-                raise InputError(obstacle)
+            subject = require_failure(Replacement(runner, run, [swap], system=system, check=check, clock=clock))
+            if subject.obstacle is not None:
+                raise InputError(explain(subject.obstacle))
             return subject
 
         prepared = prepare_each(runner, cases.runs, prepare)
@@ -108,12 +119,10 @@ def batch(
             )
         swaps = [[subject.run.id, subject.swaps, subject.code.description.digest] for subject in subjects]
         runner.begin("batch", {"swaps": swaps, "min_effect": min_effect, "clock": clock}, continue_=continue_)
-        procedures = [Procedure(runner, subject, rule, label=f"{subject.run.id}:") for subject in subjects]
-        pool = Pool(runner, procedures, rule)
-        pooled = pool.conduct()
-        pool.settle(each=each)
-        results += [_run_result(procedure, pooled) for procedure in procedures]
-        result = _result(pooled, sorted(results, key=lambda one: one.run), cases, rule)
+        comparisons = [Comparison(runner, subject, label=f"{subject.run.id}:") for subject in subjects]
+        whole = _pooled(comparisons, conduct(runner, comparisons, rule))
+        results += runner.side_by_side(lambda one: _run_result(runner, one, whole, rule, each), comparisons)
+        result = _result(whole, sorted(results, key=lambda one: one.run), cases, rule)
         return conclude(runner, replace(result, cluster=cluster))
 
 
@@ -140,34 +149,44 @@ def _for_task(source: Source, run: Run) -> Source:
     return source
 
 
-def _run_result(procedure: Procedure, pooled: Pooled) -> BatchRun:
-    subject = procedure.subject
-    swap = replace(result_of(subject, procedure.findings(), procedure.rule), diff=None)
-    verdict: Any = swap.verdict
+def _pooled(comparisons: list[Comparison[Replacement]], ruling: Ruling) -> _Pooled:
+    sound = [each for each in comparisons if each.stopped is None]
+    tally = functools.reduce(Tally.plus, (each.passes for each in sound), Tally())
+    return _Pooled(ruling, tally, [each.subject.run.id for each in sound], evidence_of(comparisons).exact)
+
+
+def _run_result(
+    runner: Runner, comparison: Comparison[Replacement], whole: _Pooled, rule: Rule, each: bool
+) -> BatchRun:
+    """A run goes on to a verdict of its own if its pairs already have a finding, or else if `each` is to have one."""
+    evidence = evidence_of([comparison])
+    goes_on = (each or finding(evidence, rule) is not Finding.NEITHER) and not runner.budget.exhausted
+    ruling = conduct(runner, [comparison], rule) if goes_on else verdict(evidence, rule)
+    swap = replace(result_of(comparison, ruling, rule), diff=None)
     return BatchRun(
         run=swap.run,
-        task=subject.run.task,
-        verdict=verdict,
+        task=comparison.subject.run.task,
+        verdict=fix_verdict(ruling),
         reason=swap.reason,
         step=swap.step,
         agent=swap.agent,
-        pooled=swap.run in pooled.runs,
-        too_few=procedure.found.finding is None and procedure.found.broken is None,
+        pooled=swap.run in whole.runs,
+        too_few=wants_pairs(ruling),
         swap=swap,
     )
 
 
-def _result(pooled: Pooled, results: list[BatchRun], cases: Cases, rule: Rule) -> BatchResult:
+def _result(pooled: _Pooled, results: list[BatchRun], cases: Cases, rule: Rule) -> BatchResult:
     tally = pooled.tally
-    verdict, reason = _verdict(pooled, results, rule)
+    stopped = isinstance(pooled.ruling, Objection) and pooled.ruling.ground is Ground.STOPPED
     not_fixed = [one.run for one in results if one.verdict == "does_not_fix"]
     open_ones = [one.swap for one in results if one.verdict == "inconclusive" and one.pooled and one.swap]
     never_passed = [swap.run for swap in open_ones if swap.pairs and not swap.substitute_passes]
     return BatchResult(
-        verdict=verdict,
-        reason=reason,
+        verdict=fix_verdict(pooled.ruling),
+        reason=_reason(pooled, results, rule),
         effect=tally.effect if tally.pairs else None,
-        interval=sequential.interval(tally) if tally.pairs and not (pooled.exact or pooled.broken) else None,
+        interval=sequential.interval(tally) if tally.pairs and not (pooled.exact or stopped) else None,
         pairs=tally.pairs,
         substitute_passes=tally.substitute,
         control_passes=tally.control,
@@ -180,25 +199,24 @@ def _result(pooled: Pooled, results: list[BatchRun], cases: Cases, rule: Rule) -
     )
 
 
-def _verdict(pooled: Pooled, results: list[BatchRun], rule: Rule) -> tuple[Any, str]:
+def _reason(pooled: _Pooled, results: list[BatchRun], rule: Rule) -> str:
     tally, tested = pooled.tally, len(pooled.runs)
     names = listing(f"{name}'s" for name in dict.fromkeys(one.swap.name for one in results if one.swap))
     act, runs = f"{names} reply", "this run" if tested == 1 else f"these {tested} runs"
     left_out = f" {count(len(results) - tested, 'more run')} could not be tested." * (tested < len(results))
-    if pooled.broken is not None:
-        return "inconclusive", f"No verdict on whether replacing {act} fixes these runs. {pooled.broken}"
+    counts = f"{tally.substitute} of {tally.pairs} trials pass with it, {tally.control} of {tally.pairs} without"
+    if isinstance(pooled.ruling, Objection):
+        these = runs if tested else "these runs"
+        return f"No verdict on whether replacing {act} fixes {these}. {why_not(pooled.ruling, counts)}{left_out}"
     if pooled.exact:
         share = f"{tally.substitute - tally.control} of {count(tested, 'run')}, and the system is deterministic"
-        if pooled.finding == "raises":
-            return "fixes", f"Replacing {act} fixes {share}.{left_out}"
-        return "does_not_fix", f"Replacing {act} does not fix these runs as a whole: it fixes {share}.{left_out}"
-    counts = f"{tally.substitute} of {tally.pairs} trials pass with it, {tally.control} of {tally.pairs} without"
-    if pooled.finding == "raises":
-        return "fixes", f"Replacing {act} fixes {runs}, taken together: {counts}.{left_out}"
-    if pooled.finding == "less":
-        bound = f"so it raises the pass rate by less than {rule.min_effect * 100:g} points"
-        return "does_not_fix", f"Replacing {act} does not fix {runs}, taken together: {counts}, {bound}.{left_out}"
-    return "inconclusive", f"No verdict on whether replacing {act} fixes {runs}: {counts}.{left_out}"
+        if pooled.ruling is Finding.RAISES:
+            return f"Replacing {act} fixes {share}.{left_out}"
+        return f"Replacing {act} does not fix these runs as a whole: it fixes {share}.{left_out}"
+    if pooled.ruling is Finding.RAISES:
+        return f"Replacing {act} fixes {runs}, taken together: {counts}.{left_out}"
+    bound = f"so it raises the pass rate by less than {rule.min_effect * 100:g} points"
+    return f"Replacing {act} does not fix {runs}, taken together: {counts}, {bound}.{left_out}"
 
 
 def _warnings(results: list[BatchRun]) -> list[str]:
@@ -206,35 +224,33 @@ def _warnings(results: list[BatchRun]) -> list[str]:
     runs: dict[str, list[int]] = {}
     for one in results:
         for warning in one.swap.warnings if one.swap else ():
-            runs.setdefault(warning.replace(f"since run {one.run} was recorded", "since the recording"), []).append(
-                one.run
-            )
+            runs.setdefault(warning, []).append(one.run)
     return [f"Run{'s' * (len(these) > 1)} {listing(these)}: {warning}" for warning, these in runs.items()]
 
 
-def _next(pooled: Pooled, cases: Cases, not_fixed: list[int], never_passed: list[int], rule: Rule) -> list[Suggestion]:
+def _next(pooled: _Pooled, cases: Cases, not_fixed: list[int], never_passed: list[int], rule: Rule) -> list[Suggestion]:
     suggestions = []
-    if pooled.finding == "raises" and cases.labels:
+    if pooled.ruling is Finding.RAISES and cases.labels:
         suggestions.append(
             Suggestion("Change the agent, then see whether it worked", f"replay recheck {cases.which}{cases.whose}")
         )
-    elif pooled.finding == "raises":
+    elif pooled.ruling is Finding.RAISES:
         why = "Mark the step in each run, so that `replay recheck` can follow your change"
         suggestions.append(Suggestion(why, f"replay annotate {cases.which}"))
-    elif pooled.finding is None and pooled.broken is None:
+    elif wants_pairs(pooled.ruling):
         more = 2 * max(rule.max_pairs, pooled.tally.pairs)
         suggestions.append(Suggestion(f"Run the same command with --continue --max-pairs {more} for more evidence."))
     if never_passed:
         suggestions.append(Suggestion("Run the same command with --each --continue to settle each run."))
-    if others := not_fixed or (pooled.runs if pooled.finding == "less" else []):
+    if others := not_fixed or (pooled.runs if pooled.ruling is Finding.LESS else []):
         why = "Search the runs that it does not fix, with your module of correct agents"
         suggestions.append(Suggestion(why, f"replay blame {runs_flag(others)} --oracle oracles"))
     return suggestions or [Suggestion("Put right what is listed above, and run the same command again.")]
 
 
-def _forecast(runner: Runner, subjects: list[Subject], rule: Rule, each: bool) -> Forecast:
+def _forecast(runner: Runner, subjects: list[Replacement], rule: Rule, each: bool) -> Forecast:
     estimates, size = [estimate_of(runner, subject, rule) for subject in subjects], len(subjects)
-    if each or all(subject.needs_one_pair for subject in subjects):
+    if each or all(subject.exact for subject in subjects):
         fewest, most = [one.fewest_trials for one in estimates], [one.most_trials for one in estimates]
     else:
         least_rounds, most_rounds = (-(-pairs // size) for pairs in (rule.pairs_needed(Tally()), rule.max_pairs))

@@ -1,13 +1,68 @@
-"""What `batch`, `blame` and `recheck` give back, and store as the results of their experiments."""
+"""What `swap`, `batch`, `blame` and `recheck` give back, and store as the results of their experiments."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
+from replay.recordings.reading.diff import RunDiff
 from replay.trials.ledger import Trial
-from replay.trials.verdicts import SwapResult
 from replay.wording import Suggestion
 from replay.workers.budget import Cost
+
+# swap
+
+FixVerdict = Literal["fixes", "does_not_fix", "inconclusive"]
+Verdict = Literal[FixVerdict, "breaks", "does_not_break"]
+
+
+class Upstream(Struct, frozen=True):
+    step: int
+    agent: str
+
+
+class Estimate(Struct, frozen=True):
+    """What a swap may cost, taking every step after the target to run live as it did when recorded."""
+
+    per_trial: Cost
+    fewest_trials: int
+    most_trials: int
+    """Unless pairs are void or started again."""
+
+
+class SwapResult(Struct, frozen=True, kw_only=True):
+    question: str = "Did this reply cause this run's outcome? The answer is causal, for this run only."
+    verdict: Verdict
+    reason: str
+    run: int
+    step: int
+    agent: str | None
+    name: str
+    effect: float | None = None
+    """The pass rate with the substitute, less the rate without."""
+    interval: tuple[float, float] | None = None
+    pairs: int = 0
+    substitute_passes: int = 0
+    control_passes: int = 0
+    deterministic: bool = False
+    reach: list[int] = []
+    """The recorded steps that both arms ran live."""
+    reach_rule: Literal["pilot", "later"] = "pilot"
+    held: list[str] = []
+    """Agents after the target whose recorded replies were reused."""
+    warnings: list[str] = []
+    trials: list[Trial] = []
+    substitute: Any = None
+    diff: RunDiff | None = None
+    """The run beside a typical substitute trial."""
+    suspects: list[Upstream] = []
+    cost: Cost = Cost()
+    estimate: Estimate | None = None
+    dry_run: bool = False
+    experiment: int | None = None
+    next: list[Suggestion] = []
+
+
+# Commands over many runs
 
 
 class Forecast(Struct, frozen=True):
@@ -34,7 +89,7 @@ class Spending(Struct, frozen=True, kw_only=True):
 class BatchRun(Struct, frozen=True, kw_only=True):
     run: int
     task: str | int | None
-    verdict: Literal["fixes", "does_not_fix", "inconclusive"]
+    verdict: FixVerdict
     """By this run's own pairs alone."""
     reason: str
     step: int | None = None
@@ -49,7 +104,7 @@ class BatchRun(Struct, frozen=True, kw_only=True):
 
 class BatchResult(Spending, frozen=True, kw_only=True):
     question: str = "Did the labelled replies cause these failures? The answer is causal, for these runs together."
-    verdict: Literal["fixes", "does_not_fix", "inconclusive"]
+    verdict: FixVerdict
     reason: str
     cluster: str | None = None
     effect: float | None = None
@@ -67,6 +122,10 @@ class BatchResult(Spending, frozen=True, kw_only=True):
 
 # blame
 
+BlameVerdict = Literal["found", "tentative", "not_found", "inconclusive", "skipped"]
+
+TriedVerdict = Literal[FixVerdict, "agrees", "untested", "not_needed"]
+
 Method = Literal["oracle", "run", "model", "reroll"]
 
 
@@ -83,7 +142,7 @@ class Tried(Struct, frozen=True, kw_only=True):
     name: str
     together: list[int] = []
     """The other steps that were swapped with it."""
-    verdict: Literal["fixes", "does_not_fix", "agrees", "inconclusive", "untested", "not_needed"]
+    verdict: TriedVerdict
     """`agrees`: the substitute is the reply that it gave anyway. `not_needed`: an earlier step was found."""
     reason: str
     pairs: int = 0
@@ -95,7 +154,7 @@ class Tried(Struct, frozen=True, kw_only=True):
 class RunBlame(Struct, frozen=True, kw_only=True):
     run: int
     task: str | int | None
-    verdict: Literal["found", "tentative", "not_found", "inconclusive", "skipped"]
+    verdict: BlameVerdict
     """`tentative`: the swap fixes the run, but `doubts` say why the fault may lie earlier."""
     reason: str
     cause: list[Culprit] = []
@@ -116,7 +175,7 @@ class BlameResult(Spending, frozen=True, kw_only=True):
     question: str = "Which step caused this failure? The answer is causal, for each run alone."
     reason: str
     method: Method
-    verdict: str | None = None
+    verdict: BlameVerdict | None = None
     cause: list[Culprit] = []
     suspects: list[Tried] = []
     """These three repeat the run's, if there is only one."""
@@ -127,13 +186,17 @@ class BlameResult(Spending, frozen=True, kw_only=True):
 
 # recheck
 
+RecheckVerdict = Literal[
+    "fixed", "same_deviation", "moved", "luck", "still_passes", "broken", "inconclusive", "skipped"
+]
+
 Control = Literal["recording", "old_code", "recorded_reply"]
 
 
 class Rechecked(Struct, frozen=True, kw_only=True):
     run: int
     task: str | int | None
-    verdict: Literal["fixed", "same_deviation", "moved", "luck", "still_passes", "broken", "inconclusive", "skipped"]
+    verdict: RecheckVerdict
     reason: str
     step: int | None = None
     agent: str | None = None

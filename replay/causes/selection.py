@@ -9,7 +9,7 @@ from replay.labels.clusters import cluster_labels
 from replay.labels.flags import runs_flag, whose_flags
 from replay.recordings.label_choice import LabelSources, choose_labels
 from replay.recordings.reading.runs import Selection, select
-from replay.trials.subjects import Subject
+from replay.trials.replacement import Replacement
 from replay.workers.requests import Loaded
 from replay.workers.runner import Runner
 from replay_store.errors import InputError, ReplayError, StoreError
@@ -87,7 +87,7 @@ def require_check(code: Loaded) -> Loaded:
     return code
 
 
-def require_failure(subject: Subject) -> Subject:
+def require_failure(subject: Replacement) -> Replacement:
     require_check(subject.code)
     if subject.passed:
         raise InputError(

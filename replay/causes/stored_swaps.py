@@ -7,18 +7,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from replay.causes.results import BatchResult
+from replay.causes.results import BatchResult, SwapResult
 from replay.recordings.reading.diff import RunDiff, diff_of
 from replay.recordings.reading.passages import Outline, one_step, outline_of
 from replay.recordings.reading.show import StepView
-from replay.trials.ledger import Trial
-from replay.trials.verdicts import SwapResult
+from replay.trials.ledger import Trial, side_of
 from replay_store import processes
 from replay_store.codec.plain import plain
-from replay_store.records import Label, Run
+from replay_store.records import Label
 from replay_store.store import Store
-
-_ARMS = ("pilot", "substitute", "control")
 
 
 class SideBySide(Struct, frozen=True):
@@ -73,10 +70,8 @@ def swap_evidence(store: Store, result: SwapResult) -> SwapEvidence:
 
 def trials_so_far(store: Store, experiment: int) -> list[Trial]:
     """None is marked as counted: only the result says which were."""
-    arms: list[tuple[Run, Any]] = [
-        (run, (run.slot or "").rpartition("/")[2]) for run in store.runs(experiment=experiment)
-    ]
-    return [Trial(run=run.id, arm=arm, status=run.status, passed=run.passed) for run, arm in arms if arm in _ARMS]
+    runs = store.runs(experiment=experiment)
+    return [Trial(run=run.id, arm=arm, status=run.status, passed=run.passed) for run in runs if (arm := side_of(run))]
 
 
 def own_experiment(store: Store, run: int, after: int) -> int | None:

@@ -6,33 +6,31 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from replay.causes.results import BatchResult, BlameResult
-from replay.trials.cautions import holds
-from replay.trials.verdicts import SwapResult
-from replay.values.differences import text_of
+from replay.causes.results import BatchResult, BlameResult, SwapResult
+from replay.values.differences import holds, text_of
 from replay_store.records import Experiment, Run
 from replay_store.store import Store
 
-Outcome = Literal["fixes", "fixes_pooled", "does_not_fix", "inconclusive"]
+Showing = Literal["fixes", "fixes_pooled", "does_not_fix", "inconclusive"]
 """`fixes_pooled`: the run has no verdict of its own, but is of a batch that swaps of one agent fix."""
 
 
-class Evidence(Struct, frozen=True):
+class TestedStep(Struct, frozen=True):
     experiment: int
     run: int
     step: int
     agent: str
-    outcome: Outcome
+    outcome: Showing
     swap: SwapResult | None = None
     searched: bool = False
     """`blame` named it as the cause, having tried the steps before it."""
 
 
-def evidence_of(store: Store, runs: Collection[int]) -> list[Evidence]:
+def tested_steps(store: Store, runs: Collection[int]) -> list[TestedStep]:
     """Oldest first. Where one substitute was tried at one step again, the latest verdict stands."""
-    latest: dict[tuple[int, int, str], Evidence] = {}
+    latest: dict[tuple[int, int, str], TestedStep] = {}
     for experiment in store.experiments():
-        for found in _evidence_in(store, experiment):
+        for found in _tested_in(store, experiment):
             key = (found.run, found.step, text_of(found.swap.substitute) if found.swap else "")
             if found.run in runs and (key not in latest or found.outcome in ("fixes", "does_not_fix")):
                 latest.pop(key, None)
@@ -57,15 +55,14 @@ def leaks(store: Store, run: int, recorded: Any, substitute: Any) -> bool:
     return holds(substitute, expected) and not holds(recorded, expected)
 
 
-def _evidence_in(store: Store, experiment: Experiment) -> Iterator[Evidence]:
+def _tested_in(store: Store, experiment: Experiment) -> Iterator[TestedStep]:
     if experiment.result is None or experiment.kind not in ("swap", "batch", "blame"):
         return
     stored = store.plain(experiment.result)
 
-    def of(swap: SwapResult, verdict: str) -> Evidence:
-        outcome: Any = verdict
+    def of(swap: SwapResult, outcome: Showing) -> TestedStep:
         searched = experiment.kind == "blame"
-        return Evidence(experiment.id, swap.run, swap.step, swap.agent or swap.name, outcome, swap, searched)
+        return TestedStep(experiment.id, swap.run, swap.step, swap.agent or swap.name, outcome, swap, searched)
 
     if experiment.kind == "swap":
         swap = msgspec.convert(stored, SwapResult)
@@ -86,6 +83,6 @@ def _evidence_in(store: Store, experiment: Experiment) -> Iterator[Evidence]:
                     yield of(result.swap, "fixes")
                 elif tried.verdict == "does_not_fix" or (tried.verdict == "agrees" and blame.method == "oracle"):
                     if blame.method != "reroll" and all(culprit.step != tried.step for culprit in result.cause):
-                        yield Evidence(experiment.id, result.run, tried.step, tried.agent, "does_not_fix")
+                        yield TestedStep(experiment.id, result.run, tried.step, tried.agent, "does_not_fix")
                 elif tried.verdict in ("fixes", "inconclusive"):
-                    yield Evidence(experiment.id, result.run, tried.step, tried.agent, "inconclusive")
+                    yield TestedStep(experiment.id, result.run, tried.step, tried.agent, "inconclusive")

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from replay.ablation.results import AblationResult, ModuleEffect
-from replay.causes.tested_steps import Evidence, evidence_of, leaks, with_replays
+from replay.causes.tested_steps import TestedStep, leaks, tested_steps, with_replays
 from replay.judges import opinions
 from replay.judges.disagreements import AgentEstimates, Disagreement, SwapFindings, disagreements_of
 from replay.labels.flags import runs_flag
@@ -53,7 +53,7 @@ def agents_of(store: Store, runs: list[Run], judge: str | None = None) -> Agents
     given = {} if judge is None else opinions.opinions_of(store, "score", judge)
     scores = {each.agent: each for each in opinions.by_agent(x for x in given.values() if x.run in among)}
     experiment, effects = _ablation(store, {run.system for run in runs})
-    evidence = evidence_of(store, among)
+    evidence = tested_steps(store, among)
     swaps = _swaps(store, evidence)
     roles = {step.name: step.opening.role for run in runs for step in store.steps(run.id) if step.kind == "agent"}
     rows = []
@@ -99,8 +99,8 @@ def _ablation(store: Store, systems: set[str]) -> tuple[int | None, dict[str, Mo
     return None, {}
 
 
-def _swaps(store: Store, evidence: list[Evidence]) -> dict[str, SwapFindings]:
-    by_run: defaultdict[int, list[Evidence]] = defaultdict(list)
+def _swaps(store: Store, evidence: list[TestedStep]) -> dict[str, SwapFindings]:
+    by_run: defaultdict[int, list[TestedStep]] = defaultdict(list)
     for found in evidence:
         by_run[found.run].append(found)
     lists: defaultdict[str, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
@@ -117,7 +117,7 @@ def _swaps(store: Store, evidence: list[Evidence]) -> dict[str, SwapFindings]:
     return {agent: SwapFindings(**found) for agent, found in lists.items()}
 
 
-def _leaked(store: Store, found: Evidence, step: Step) -> bool:
+def _leaked(store: Store, found: TestedStep, step: Step) -> bool:
     recorded = store.plain(step.end and step.end.output)
     return found.swap is not None and leaks(store, found.run, recorded, found.swap.substitute)
 

@@ -6,7 +6,9 @@ that it ever reaches 20 is at most 1 in 20 (Ville's inequality), so it may be lo
 """
 
 import math
-from typing import Literal, NamedTuple
+from collections.abc import Iterable
+from enum import Enum, auto
+from typing import NamedTuple
 
 THRESHOLD = 20.0
 
@@ -15,11 +17,26 @@ _BETTORS = ((0.5, 0.98), (0.5, 0.5), (0.2, 0.8), (0.8, 0.8))
 _GRID = 1000
 
 
+class Finding(Enum):
+    RAISES = auto()
+    """The substitute raises the pass rate."""
+    LESS = auto()
+    """It raises it by less than the least effect worth finding."""
+    NEITHER = auto()
+
+
 class Tally(NamedTuple):
     pairs: int = 0
     substitute: int = 0
     """Passes with the substitute."""
     control: int = 0
+
+    @staticmethod
+    def of(pairs: Iterable[tuple[bool, bool]]) -> "Tally":
+        return Tally(*map(sum, zip(*((1, *pair) for pair in pairs), strict=True)))
+
+    def plus(self, other: "Tally") -> "Tally":
+        return Tally(*map(sum, zip(self, other, strict=True)))
 
     def add(self, substitute: bool, control: bool) -> "Tally":
         return Tally(self.pairs + 1, self.substitute + substitute, self.control + control)
@@ -64,19 +81,16 @@ class Rule(NamedTuple):
     suspects: int = 1
     """How many steps of the run are being tested; each then needs that many times the evidence."""
 
-    def finding(self, tally: Tally) -> Literal["raises", "less"] | None:
-        """The substitute raises the pass rate; or raises it by less than `min_effect`; or neither is shown."""
+    def finding(self, tally: Tally) -> Finding:
         if evidence(tally, 0) >= THRESHOLD * self.suspects:
-            return "raises"
-        return "less" if evidence(tally.exchanged(), -self.min_effect) >= THRESHOLD else None
+            return Finding.RAISES
+        return Finding.LESS if evidence(tally.exchanged(), -self.min_effect) >= THRESHOLD else Finding.NEITHER
 
     def pairs_needed(self, tally: Tally) -> int:
         """How many more pairs will be run whatever they show. These can run at once and waste nothing."""
-        n, t, c = tally
-        left = self.max_pairs - n
-        settles = (
-            more
-            for more in range(1, left)
-            if self.finding(Tally(n + more, t + more, c)) or self.finding(Tally(n + more, t, c + more))
-        )
-        return next(settles, left)
+        left = self.max_pairs - tally.pairs
+        for more in range(1, left):
+            extremes = (tally.plus(Tally(more, more, 0)), tally.plus(Tally(more, 0, more)))
+            if any(self.finding(each) is not Finding.NEITHER for each in extremes):
+                return more
+        return left

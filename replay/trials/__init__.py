@@ -1,5 +1,6 @@
-"""Did this reply cause this failure?
+"""Experiments on recorded runs, for `swap`, `batch`, `blame` and `recheck` alike.
 
-`targets` chooses the step and `substitutes` what replaces its reply. A `Subject` is the run, verified and
-ready for trials; `procedure` runs them; `verdicts` says what they show.
+A `subject` is a recorded run with two arms, and a `comparison` makes its trials. What they showed is frozen as
+`evidence`, on which the `rule` gives a finding or an objection. The `loop` runs more trials for as long as the
+objection is one that trials can meet. All the English is in `explanations`.
 """

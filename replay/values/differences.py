@@ -78,3 +78,15 @@ def leaves(value: Any) -> Iterator[Any]:
             yield from leaves(item)
     else:
         yield value
+
+
+def holds(value: Any, expected: Any) -> bool:
+    """Whether each part of the expected answer appears in a plain value, as whole words or numbers."""
+    parts = [_normal(part) for part in leaves(expected) if part is not None and str(part).strip()]
+    text = "\n".join(_normal(leaf) for leaf in leaves(value))
+    return bool(parts) and all(re.search(rf"(?<!\w)(?<!\d\.){re.escape(part)}(?!\w|\.\d)", text) for part in parts)
+
+
+def _normal(leaf: Any) -> str:
+    text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", str(leaf).strip().lower())
+    return re.sub(r"(?<=\d)\.0+\b", "", text)

@@ -174,7 +174,8 @@ class Runner:
 
     def side_by_side(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """As `map`, for work that asks this runner for runs: while one item waits for them, the next goes on."""
-        return self._strands.run((partial(work, item) for item in items), self.jobs)
+        works = [partial(work, item) for item in items]
+        return self._strands.run(works, min(self.jobs, len(works)) or 1)
 
     def _collect(self) -> None:
         self.progress.report()

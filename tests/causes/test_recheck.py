@@ -1,12 +1,9 @@
-import random
 import textwrap
 
 import pytest
 
 import replay
-from replay.causes.recheck import rule as recheck_rule
 from replay.labels.queues import waiting
-from replay.stats.sequential import Rule, Tally
 from replay_store.store import Store
 
 TEAM = """
@@ -170,26 +167,6 @@ def test_the_old_code_must_be_what_made_the_run(project, before, said):
     project.write("newer/team.py", (project.path / "team.py").read_text())
     with pytest.raises(replay.InputError, match=said):
         replay.recheck(before=before)
-
-
-def share_called_fixed(rate, chance, tries=1000):
-    """The recorded reply always fails, which is the worst case for that control."""
-    dice, rule, fixed = random.Random(1), Rule(), 0
-    for _ in range(tries):
-        attempts, turns, paired, reading = 0, 0, Tally(), None
-        while reading is None:
-            passed = dice.random() < rate
-            attempts, turns = attempts + 1, turns + passed
-            paired = paired if rule.finding(paired) else paired.add(passed, False)
-            reading = recheck_rule.reading(attempts, turns, paired, "recorded_reply", chance, rule)
-        fixed += reading == "turned"
-    return fixed / tries
-
-
-@pytest.mark.parametrize("rate", [0.5, 0.7, 0.85])
-def test_a_flaky_step_that_passes_as_often_as_it_did_is_seldom_called_fixed(rate):
-    assert share_called_fixed(rate, rate) <= 0.05
-    assert share_called_fixed(1.0, rate, tries=1) == 1
 
 
 SMALL = """

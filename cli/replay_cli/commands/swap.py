@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 import replay
+from replay.causes.results import SwapResult
 from replay.recordings.substitutes import read_substitute
-from replay.trials.verdicts import SwapResult
 from replay.wording import count, listing
 from replay_cli import options, phrases
 from replay_cli.terminal import progress, screen

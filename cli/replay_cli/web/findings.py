@@ -4,14 +4,13 @@ import msgspec
 
 import replay
 from replay.ablation.results import AblationResult, CompareResult, ShapleyResult
-from replay.causes.results import BatchResult, BlameResult, RecheckResult
+from replay.causes.results import BatchResult, BlameResult, RecheckResult, SwapResult
 from replay.causes.stored_swaps import batches_of, swap_evidence
 from replay.labels.clusters import cluster_labels, clusters_of
 from replay.recordings.label_choice import LabelSources
 from replay.recordings.reading.experiments import ExperimentView
 from replay.recordings.reading.passages import one_step, outline_of
 from replay.recordings.reading.show import label_views
-from replay.trials.verdicts import SwapResult
 from replay.wording import count
 from replay_cli import phrases
 from replay_cli.web.markup import Node, h

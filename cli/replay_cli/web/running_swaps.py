@@ -9,8 +9,8 @@ from typing import Any
 
 import replay
 from replay import InputError, ReplayError
+from replay.causes.results import SwapResult
 from replay.causes.stored_swaps import own_experiment
-from replay.trials.verdicts import SwapResult
 from replay.workers.progress import Progress
 from replay_store.store import Store
 

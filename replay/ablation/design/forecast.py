@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 from msgspec import Struct
 
-from replay.ablation.grid.observations import Observation, observe
+from replay.ablation.grid.observations import Measured, observe
 from replay.ablation.results import Upkeep
 from replay.ablation.scores.inference import mean_upkeep, scale_of
 from replay.inputs.prices import Prices
@@ -23,7 +23,7 @@ BETWEEN_TASKS = 0.01
 class PastRuns(Struct, frozen=True):
     """The latest recorded runs of one system, all of one version and configuration."""
 
-    runs: list[tuple[Run, Observation]] = []
+    runs: list[tuple[Run, Measured]] = []
     set_aside: int = 0
     """Its runs of other versions or configurations."""
 
@@ -63,7 +63,7 @@ def history_of(store: Store, prices: Prices, today: Setup | None = None) -> Past
         runs = [run for run in runs if _version(run.setup) == _version(today)]
     if not runs:
         return PastRuns()
-    latest, kept = runs[-1], list[tuple[Run, Observation]]()
+    latest, kept = runs[-1], list[tuple[Run, Measured]]()
     runs = [run for run in runs if run.system == latest.system]
     code: dict[str, str] = {}
     for run in reversed(runs):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from replay.ablation.design.configurations import Configuration
 from replay.ablation.grid import sharing
-from replay.ablation.grid.observations import Observation, observe
+from replay.ablation.grid.observations import Measured, observe
 from replay.ablation.grid.sharing import Parents, Sharing
 from replay.wording import count, listing
 from replay.workers.requests import Loaded, Problem, Request
@@ -36,7 +36,7 @@ class Place(NamedTuple):
     repeat: int
 
 
-class Trial(NamedTuple):
+class Planned(NamedTuple):
     place: Place
     configuration: Configuration
     parent: Configuration | None = None
@@ -51,12 +51,12 @@ class Grid:
         code: Loaded,
         problems: Sequence[Problem],
         policy: Sharing,
-        inspect: Callable[[Trial, Observation], None],
+        inspect: Callable[[Planned, Measured], None],
     ) -> None:
         """`inspect` sees each observation that counts as it comes, and may raise to end the experiment."""
         self.runner, self.code, self.problems, self.sharing, self._inspect = runner, code, problems, policy, inspect
-        self.cells: dict[tuple[Place, Configuration], Observation] = {}
-        self.void: list[tuple[Trial, Observation]] = []
+        self.cells: dict[tuple[Place, Configuration], Measured] = {}
+        self.void: list[tuple[Planned, Measured]] = []
         self.lost: set[int] = set()
         """Tasks on which some run met an outage at every attempt."""
         self.read: dict[str, None] = {}
@@ -99,13 +99,13 @@ class Grid:
                 if self.sharing == policy:
                     return
 
-    def _schedule(self, waves: list[Parents], places: Sequence[Place]) -> Iterator[list[Trial]]:
+    def _schedule(self, waves: list[Parents], places: Sequence[Place]) -> Iterator[list[Planned]]:
         for start in range(0, len(places), self.runner.jobs):
             if start >= HOPELESS and self.cells and all(seen.ending != "finished" for seen in self.cells.values()):
                 self.stopped = "No run finished."
             for wave in waves:
                 trials = [
-                    Trial(place, child, parent)
+                    Planned(place, child, parent)
                     for place in places[start : start + self.runner.jobs]
                     for child, parent in wave.items()
                     if (place, child) not in self.cells and place.task not in self.lost
@@ -117,7 +117,7 @@ class Grid:
                     trials = []
                 yield trials
 
-    def run(self, trials: Sequence[Trial]) -> None:
+    def run(self, trials: Sequence[Planned]) -> None:
         """Make these runs, under the retry rule."""
         for pause in (0, *RETRY_PAUSES):
             if not trials or self.stopped:
@@ -131,8 +131,8 @@ class Grid:
                 f"The last was in {self.void[-1][1].error.rstrip('.')}."
             )
 
-    def _attempt(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Observation]]:
-        started: list[Trial] = []
+    def _attempt(self, trials: Sequence[Planned]) -> Iterator[tuple[Planned, Measured]]:
+        started: list[Planned] = []
         done_before = self.runner.progress.done
 
         def requests() -> Iterator[Request]:
@@ -149,7 +149,7 @@ class Grid:
                 steps = self.runner.store.steps(run.id)
                 yield started[at], observe(run, steps, self.runner.budget.prices)
 
-    def _request(self, trial: Trial) -> Request:
+    def _request(self, trial: Planned) -> Request:
         place, configuration, parent = trial
         plan = sharing.plan_for(configuration)
         if parent is not None:
@@ -164,7 +164,7 @@ class Grid:
         """When continuing, a void run is made again, but one whose process died has had its chance."""
         return observe(earlier, self.runner.store.steps(earlier.id), self.runner.budget.prices).counts
 
-    def _take(self, trial: Trial, seen: Observation) -> bool:
+    def _take(self, trial: Planned, seen: Measured) -> bool:
         """Keep an observation. True if the run must be made again."""
         place, configuration, parent = trial
         self.read |= dict.fromkeys(seen.read)
@@ -183,7 +183,7 @@ class Grid:
                 self._note_sharing(trial, parent, seen)
         return seen.ending == "outage"
 
-    def _note_sharing(self, trial: Trial, parent: Configuration, seen: Observation) -> None:
+    def _note_sharing(self, trial: Planned, parent: Configuration, seen: Measured) -> None:
         crossed = parent.off ^ trial.configuration.off
         if seen.reused:
             self._crossed[trial[:2]] = crossed | self._crossed.get((trial.place, parent), frozenset())

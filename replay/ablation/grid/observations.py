@@ -7,19 +7,30 @@ from typing import Literal
 from msgspec import Struct
 
 from replay.ablation.results import Upkeep
-from replay.engine import outages
 from replay.inputs.prices import Prices
+from replay.trials.void import Fate, Made, fate_of
 from replay.wording import near_names
 from replay.workers.budget import cost_of
 from replay_store.errors import InputError
-from replay_store.records import Ref, Run, Step
+from replay_store.records import Ref, Run, Status, Step
 from replay_store.trees import StepTree
 
 Ending = Literal["finished", "error", "timeout", "crash", "outage", "blocked", "unfinished"]
 """The first four count. An `unfinished` run was stopped by its budget or its command, which is no fault of its own."""
 
 
-class Observation(Struct, frozen=True, kw_only=True):
+_SOUND: dict[Status, Ending] = {"finished": "finished", "error": "error", "timeout": "timeout"}
+_ENDINGS: dict[Fate, Ending] = {
+    Fate.DIED: "crash",
+    Fate.OUTAGE: "outage",
+    Fate.BLOCKED: "blocked",
+    Fate.OVERRUN: "blocked",
+    Fate.BUDGET: "unfinished",
+    Fate.UNFINISHED: "unfinished",
+}
+
+
+class Measured(Struct, frozen=True, kw_only=True):
     run: int
     ending: Ending
     error: str = ""
@@ -45,23 +56,20 @@ class Observation(Struct, frozen=True, kw_only=True):
         return 0.01 + 0.001 * self.reused if self.reused else 0.0
 
 
-def observe(run: Run, steps: Sequence[Step], prices: Prices) -> Observation:
+def observe(run: Run, steps: Sequence[Step], prices: Prices) -> Measured:
     if run.end is None:
-        return Observation(run=run.id, ending="unfinished")
+        return Measured(run=run.id, ending="unfinished")
     details, cost = run.end.details, cost_of(steps, prices, all_live=True)
-    outage = outages.unmended(steps) or details.outage
-    ending = _ending(run)
-    if outage and ending not in ("blocked", "unfinished"):
-        ending = "outage"
+    fate, why = fate_of(Made(run, steps))
     tokens = Counter[str]()
     for step in steps:
         if step.agent and step.end:
             tokens[step.agent] += (step.end.input_tokens or 0) + (step.end.output_tokens or 0)
     seconds = run.end.ended_at - (details.began or run.started_at) + seconds_saved(steps)
-    return Observation(
+    return Measured(
         run=run.id,
-        ending=ending,
-        error=(outage if ending == "outage" else run.end.error) or "",
+        ending=_ENDINGS.get(fate) or _SOUND[run.status],
+        error=why or run.end.error or "",
         metrics=details.metrics,
         check_error=details.check_error,
         output=run.end.output,
@@ -75,7 +83,7 @@ def observe(run: Run, steps: Sequence[Step], prices: Prices) -> Observation:
     )
 
 
-def require_graded(seen: Observation, metrics: Sequence[str], where: str) -> None:
+def require_graded(seen: Measured, metrics: Sequence[str], where: str) -> None:
     """Leaving such a run out, or calling it 0, could each turn a verdict."""
     if seen.check_error is not None:
         raise InputError(
@@ -93,13 +101,6 @@ def require_graded(seen: Observation, metrics: Sequence[str], where: str) -> Non
                 f"The metric {metric!r} is NaN or infinite for run {seen.run} ({where}). Make the check give a "
                 "number for every output."
             )
-
-
-def _ending(run: Run) -> Ending:
-    if run.status in ("finished", "error", "timeout", "blocked"):
-        return run.status
-    error = (run.end and run.end.error) or ""
-    return "crash" if error.startswith(("Its process", "The call was cancelled")) else "unfinished"
 
 
 def seconds_saved(steps: Sequence[Step]) -> float:

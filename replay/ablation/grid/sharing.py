@@ -20,7 +20,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from replay.ablation.design.configurations import Configuration
-from replay.ablation.grid.observations import Observation
+from replay.ablation.grid.observations import Measured
 from replay.engine.plans import Plan
 from replay_store.records import Step
 
@@ -55,9 +55,7 @@ def plan_for(configuration: Configuration) -> Plan:
     return Plan(settings=dict(configuration.settings), off=configuration.off, clock="now", same_surroundings=True)
 
 
-def shared_plan(
-    configuration: Configuration, parent: Observation, steps: Sequence[Step], crossed: frozenset[str]
-) -> Plan:
+def shared_plan(configuration: Configuration, parent: Measured, steps: Sequence[Step], crossed: frozenset[str]) -> Plan:
     """`steps` are the parent's, and `crossed` names what is off in only one of the two."""
     same_until = _same_until(parent, steps, crossed)
     changing = any(step.kind != "agent" and step.end and step.end.closing.changed_self for step in steps)
@@ -81,7 +79,7 @@ def shared_plan(
     )
 
 
-def _same_until(parent: Observation, steps: Sequence[Step], crossed: frozenset[str]) -> float:
+def _same_until(parent: Measured, steps: Sequence[Step], crossed: frozenset[str]) -> float:
     """The event at which a crossed module was first called. When a switch was read is not recorded."""
     if any(f"switch:{name}" in parent.read for name in crossed):
         return 0
@@ -89,7 +87,7 @@ def _same_until(parent: Observation, steps: Sequence[Step], crossed: frozenset[s
 
 
 def left_no_trace(
-    run: Observation, steps: Sequence[Step], parent: Observation, parents_steps: Sequence[Step], crossed: frozenset[str]
+    run: Measured, steps: Sequence[Step], parent: Measured, parents_steps: Sequence[Step], crossed: frozenset[str]
 ) -> bool | None:
     """Whether what is `crossed` changed neither the output nor any call outside itself, although later calls were
     reused. Either it does nothing, or it acts through state that those calls read. None if nothing later was."""
@@ -115,7 +113,7 @@ def suspects(traceless: Mapping[frozenset[str], bool]) -> set[str]:
     return {name for name in names if traceless.get(frozenset([name]), True)}
 
 
-def reason_to_stop(run: Observation, timeout: float | None) -> str | None:
+def reason_to_stop(run: Measured, timeout: float | None) -> str | None:
     """What a run that shared steps shows to be unfair about sharing."""
     if run.reused and timeout is not None and run.ending != "timeout" and run.upkeep.seconds > timeout:
         return "A run kept within --timeout only because its shared steps took no time"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from replay.ablation.grid.observations import Observation
+from replay.ablation.grid.observations import Measured
 from replay.ablation.results import Benefit, Interplay, Interval, Unit, Upkeep
 from replay.stats.differences import Matrix, for_new_tasks, for_this_suite, task_means, unit_values
 from replay.stats.proportions import wilson
@@ -117,14 +117,14 @@ class Inference(Struct, frozen=True, kw_only=True):
         return max(alone) <= 0 and min(last) > 0
 
 
-def scorer(observations: Sequence[Observation], metric: str, lower_is_better: bool) -> Callable[[Observation], float]:
+def scorer(observations: Sequence[Measured], metric: str, lower_is_better: bool) -> Callable[[Measured], float]:
     """A run that did not finish has no metrics. It gets the worst score, so that crashing never pays."""
     values = [value for each in observations if (value := each.metrics.get(metric)) is not None]
     worst = max([1.0, *values]) if lower_is_better else min([0.0, *values])
     return lambda each: worst if (value := each.metrics.get(metric)) is None else value
 
 
-def mean_upkeep(observations: Sequence[Observation]) -> Upkeep:
+def mean_upkeep(observations: Sequence[Measured]) -> Upkeep:
     each = [seen.upkeep for seen in observations]
     prices = [upkeep.money for upkeep in each if upkeep.money is not None]
     return Upkeep(

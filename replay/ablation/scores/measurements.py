@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from replay.ablation.design.configurations import Configuration
 from replay.ablation.grid.grid import Grid, Place
-from replay.ablation.grid.observations import Observation
+from replay.ablation.grid.observations import Measured
 from replay.ablation.results import Mishap, SuiteResult, Unit
 from replay.ablation.scores.inference import FEWEST_FAMILIES, Inference, scale_of, scorer, tidy, units_of
 from replay.stats.differences import Matrix
@@ -47,10 +47,10 @@ class Measurements:
         self._families = [grid.problems[task].family for task in self.tasks]
         self.units = units_of(self._families, unit if any(self._families) else None)
 
-    def of(self, configuration: Configuration) -> list[Observation]:
+    def of(self, configuration: Configuration) -> list[Measured]:
         return [self.cells[place, configuration] for place in self.places]
 
-    def table(self, configuration: Configuration, value: Callable[[Observation], float]) -> Matrix:
+    def table(self, configuration: Configuration, value: Callable[[Measured], float]) -> Matrix:
         """A row for each task, and a column for each repeat."""
         rows = {task: at for at, task in enumerate(self.tasks)}
         table = np.full((len(rows), max(place.repeat for place in self.places)), np.nan)
@@ -58,7 +58,7 @@ class Measurements:
             table[rows[place.task], place.repeat - 1] = value(self.cells[place, configuration])
         return table
 
-    def scorer(self, metric: str, lower_is_better: bool) -> Callable[[Observation], float]:
+    def scorer(self, metric: str, lower_is_better: bool) -> Callable[[Measured], float]:
         everything = list(self.grid.cells.values())
         if all(seen.ending != "finished" for seen in everything):
             raise ReplayError(
@@ -66,9 +66,7 @@ class Measurements:
             )
         return scorer(everything, metric, lower_is_better)
 
-    def measured(
-        self, value: Callable[[Observation], float], lower_is_better: bool = False
-    ) -> tuple[Tables, Inference]:
+    def measured(self, value: Callable[[Measured], float], lower_is_better: bool = False) -> tuple[Tables, Inference]:
         """Every configuration's values, and how to draw conclusions from their differences."""
         tables = {each: self.table(each, value) for each in self.design}
         return tables, Inference(

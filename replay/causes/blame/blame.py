@@ -10,17 +10,16 @@ from msgspec.structs import replace
 from replay.causes.blame import doubts
 from replay.causes.blame.search import Search
 from replay.causes.blame.suspects import Lineup, Supply, passing_runs
-from replay.causes.concluding import conclude
-from replay.causes.results import BlameResult, Culprit, Forecast, Method, RunBlame
+from replay.causes.commands import conclude, rule_for
+from replay.causes.results import BlameResult, BlameVerdict, Culprit, Forecast, Method, RunBlame
 from replay.causes.selection import Prepared, prepare_each, require_failure
-from replay.causes.swap import rule_for
+from replay.causes.swap.warnings import about_run
 from replay.engine.plans import Clock, Swap
 from replay.labels.annotate import agent_of, save
 from replay.labels.flags import runs_flag
 from replay.recordings.reading.runs import Selection, select
 from replay.stats.sequential import Rule, Tally
-from replay.trials import cautions
-from replay.trials.subjects import Subject
+from replay.trials.replacement import Replacement
 from replay.wording import Suggestion, count, listing
 from replay.workers import programs
 from replay.workers.budget import Limits
@@ -37,7 +36,7 @@ ONLY_LUCK = (
     "never a fault that a step makes every time."
 )
 
-SubjectFor = Callable[[list[Swap]], Subject]
+SubjectFor = Callable[[list[Swap]], Replacement]
 
 
 def blame(
@@ -74,11 +73,11 @@ def blame(
         if not runs:
             raise InputError("There are no failed runs to search. `replay runs` lists what the store holds.")
 
-        def subject_for(recorded: Run, swaps: list[Swap]) -> Subject:
+        def subject_for(recorded: Run, swaps: list[Swap]) -> Replacement:
             reroll = supply.method == "reroll"
-            return Subject(runner, recorded, swaps, system=system, check=check, clock=clock, reroll=reroll)
+            return Replacement(runner, recorded, swaps, system=system, check=check, clock=clock, reroll=reroll)
 
-        def prepare(recorded: Run) -> tuple[Subject, Lineup]:
+        def prepare(recorded: Run) -> tuple[Replacement, Lineup]:
             subject = require_failure(subject_for(recorded, []))
             return subject, supply.lineup(runner, subject)
 
@@ -97,7 +96,7 @@ def blame(
         }
         runner.begin("blame", plan, continue_=continue_)
 
-        def search(ready: tuple[Subject, Lineup]) -> RunBlame:
+        def search(ready: tuple[Replacement, Lineup]) -> RunBlame:
             maker = partial(subject_for, ready[0].run)
             return blame_run(runner, *ready, maker, supply.method, rule, max_combinations)
 
@@ -108,7 +107,7 @@ def blame(
 
 def blame_run(
     runner: Runner,
-    subject: Subject,
+    subject: Replacement,
     lineup: Lineup,
     subject_for: SubjectFor,
     method: Method,
@@ -140,7 +139,7 @@ def blame_run(
     return result if cause is None else replace(result, label=_label(runner, result, search, method))
 
 
-def _verdict(run: int, search: Search, method: Method, doubtful: bool) -> tuple[Any, str]:
+def _verdict(run: int, search: Search, method: Method, doubtful: bool) -> tuple[BlameVerdict, str]:
     cause, replacing = search.cause, "re-rolling" if method == "reroll" else "replacing"
     if cause is None:
         if doubtful:
@@ -150,7 +149,7 @@ def _verdict(run: int, search: Search, method: Method, doubtful: bool) -> tuple[
         return "not_found", f"No swap of one step, or of two, fixes run {run}."
     tried, single = cause.tried, len(cause.group) == 1
     proof = f"{replacing} {'its reply' if single else 'both replies, and neither alone,'} fixes the run"
-    if not cause.found.exact:
+    if not (cause.swap and cause.swap.deterministic):
         proof += f" ({tried.substitute_passes} of {tried.pairs} pass, against {tried.control_passes} of {tried.pairs})"
     what = f"{'bad luck in ' * (method == 'reroll')}{doubts.places(cause)}"
     if doubtful:
@@ -158,12 +157,12 @@ def _verdict(run: int, search: Search, method: Method, doubtful: bool) -> tuple[
     return "found", f"Run {run} failed because of {what}: {proof}."
 
 
-def _warnings(subject: Subject, search: Search, method: Method) -> list[str]:
+def _warnings(subject: Replacement, search: Search, method: Method) -> list[str]:
     warnings = list(subject.warnings)
     if search.cause and search.cause.swap and method != "reroll":
         warnings += [*search.cause.swap.warnings, *doubts.hidden_fault(subject, search)]
     else:
-        warnings += [*cautions.about_run(subject), *(search.cause.found.warnings if search.cause else ())]
+        warnings += [*about_run(subject), *(search.cause.warnings if search.cause else ())]
     if search.mask is not None:
         warnings.append(f"Replacing {doubts.places(search.mask)} alone also fixes the run, by making up for both.")
     return list(dict.fromkeys(warnings))
@@ -174,8 +173,8 @@ def _label(runner: Runner, result: RunBlame, search: Search, method: Method) -> 
     assert search.cause is not None
     first, firm = search.cause.step, result.verdict == "found"
     mode = "bad luck" if method == "reroll" else "wrong reply" if result.swap else "one of two faults"
-    passes = [seen for seen, _ in search.cause.found.pairs if seen.run.passed]
-    reply = passes[0].substitutes[0].end if firm and result.swap and passes else None
+    passes = [seen for seen, _, _ in search.cause.pairs if seen.run.passed]
+    reply = passes[0].replies[0].end if firm and result.swap and passes else None
     details = {"experiment": runner.experiment, "method": method, "cause": [each.step for each in result.cause]}
     label = Label(
         run=result.run,
@@ -196,7 +195,7 @@ def _skipped(prepared: Prepared[Any]) -> list[RunBlame]:
     return [RunBlame(run=run.id, task=run.task, verdict="skipped", reason=why) for run, why in prepared.refused]
 
 
-def _summary(results: list[RunBlame], method: Method, prepared: Prepared[tuple[Subject, Lineup]]) -> BlameResult:
+def _summary(results: list[RunBlame], method: Method, prepared: Prepared[tuple[Replacement, Lineup]]) -> BlameResult:
     agents: dict[str, list[int]] = {}
     for each in results:
         for name in dict.fromkeys(culprit.agent for culprit in each.cause if each.verdict == "found"):
@@ -224,7 +223,7 @@ def _summary(results: list[RunBlame], method: Method, prepared: Prepared[tuple[S
     )
 
 
-def _next(results: list[RunBlame], method: Method, prepared: Prepared[tuple[Subject, Lineup]]) -> list[Suggestion]:
+def _next(results: list[RunBlame], method: Method, prepared: Prepared[tuple[Replacement, Lineup]]) -> list[Suggestion]:
     suggestions = []
     blamed = [each for each in results if each.cause]
     unexplained = [each.run for each in results if each.verdict in ("not_found", "inconclusive")]
@@ -250,17 +249,17 @@ def _next(results: list[RunBlame], method: Method, prepared: Prepared[tuple[Subj
     return suggestions
 
 
-def _most_trials(subject: Subject, lineup: Lineup, method: Method, rule: Rule, combinations: int) -> int:
+def _most_trials(subject: Replacement, lineup: Lineup, method: Method, rule: Rule, combinations: int) -> int:
     tests = lineup.testable + min(combinations, math.comb(lineup.testable, 2)) + 1
-    return tests * (3 if subject.needs_one_pair and method != "model" else 2 + 2 * rule.max_pairs)
+    return tests * (3 if subject.exact and method != "model" else 2 + 2 * rule.max_pairs)
 
 
 def _dry_run(
-    prepared: Prepared[tuple[Subject, Lineup]], method: Method, rule: Rule, most: dict[int, int]
+    prepared: Prepared[tuple[Replacement, Lineup]], method: Method, rule: Rule, most: dict[int, int]
 ) -> BlameResult:
     fewest = calls = suspects = 0
     for run, (subject, lineup) in prepared.ready.items():
-        exact = subject.needs_one_pair and method != "model"
+        exact = subject.exact and method != "model"
         fewest += 2 if exact else 1 + 2 * rule._replace(suspects=lineup.testable).pairs_needed(Tally())
         calls += most[run] * sum(step.kind == "model" for step in subject.tree.steps.values())
         suspects += lineup.testable

@@ -8,9 +8,8 @@ from typing import Any
 from replay.causes.blame.search import Search, Test
 from replay.recordings.reading.diff import counterpart
 from replay.stats.sequential import Tally, evidence
-from replay.trials.cautions import holds
-from replay.trials.subjects import Subject
-from replay.values.differences import leaves, text_of
+from replay.trials.replacement import Replacement
+from replay.values.differences import holds, leaves, text_of
 from replay.wording import count, listing
 from replay_store.records import Step
 from replay_store.trees import StepTree
@@ -29,7 +28,7 @@ def places(test: Test) -> str:
     return listing(place(suspect.step) for suspect in test.group)
 
 
-def open_questions(subject: Subject, search: Search) -> list[str]:
+def open_questions(subject: Replacement, search: Search) -> list[str]:
     """What was left unsettled before the cause or, if there is none, anywhere."""
     cause = search.cause
     singles = search.singles
@@ -43,7 +42,7 @@ def open_questions(subject: Subject, search: Search) -> list[str]:
         if tried.verdict == "untested" and not _covered(subject.tree, test, search):
             untested.setdefault(tried.reason, []).append(places(test))
         elif tried.verdict == "inconclusive":
-            doubts.append(f"The test of {places(test)} was inconclusive. {test.found.broken or tried.reason}")
+            doubts.append(f"The test of {places(test)} was inconclusive. {tried.reason}")
         elif tried.verdict == "does_not_fix" and _leans(test):
             doubts.append(
                 f"Replacing {places(test)} may help, by less than --min-effect: {tried.substitute_passes} of "
@@ -75,17 +74,17 @@ def _covered(tree: StepTree, test: Test, search: Search) -> bool:
     return own or not cleared.isdisjoint(around)
 
 
-def hidden_fault(subject: Subject, search: Search) -> list[str]:
+def hidden_fault(subject: Replacement, search: Search) -> list[str]:
     """A faulty step fails the run whatever came before it, and its substitute may pass it whatever came before it.
     No grade then shows an earlier fault. The output may: it changes when the earlier steps are replaced."""
-    tests = [test for test in [*search.singles, *search.combinations] if test.found.pairs and test is not search.cause]
+    tests = [test for test in [*search.singles, *search.combinations] if test.pairs and test is not search.cause]
     widest = max(tests, key=lambda test: len(test.group), default=None)
     if search.cause is None or len(search.cause.group) > 1 or widest is None or widest.tried.verdict != "does_not_fix":
         return []
-    ends = zip(*((seen.run.end, control.run.end) for seen, control in widest.found.pairs), strict=True)
+    ends = zip(*((seen.run.end, control and control.run.end) for seen, control, _ in widest.pairs), strict=True)
     replaced, kept = (Counter(text_of(subject.store.plain(end and end.output)) for end in arm) for arm in ends)
     repeats = sum(math.comb(times, 2) for times in (replaced + kept).values())
-    if replaced.keys() & kept.keys() or not (widest.found.exact or repeats >= _REPEATS):
+    if replaced.keys() & kept.keys() or not ((widest.swap and widest.swap.deterministic) or repeats >= _REPEATS):
         return []
     return [
         f"Replacing {places(widest)} changes the output, though the run still fails. That may be a second fault, "
@@ -94,12 +93,12 @@ def hidden_fault(subject: Subject, search: Search) -> list[str]:
     ]
 
 
-def about_substitutes(subject: Subject, search: Search, passing_run: int | None) -> list[str]:
+def about_substitutes(subject: Replacement, search: Search, passing_run: int | None) -> list[str]:
     """Ways in which the substitute may have brought more than a sound reply to the step's own brief."""
     assert search.cause is not None
     store, doubts = subject.store, []
     passing = None if passing_run is None else StepTree(store.steps(passing_run))
-    for swapped in max((seen.substitutes for seen, _ in search.cause.found.pairs), key=len):
+    for swapped in max((seen.replies for seen, _, _ in search.cause.pairs), key=len):
         step = subject.tree.steps[swapped.opening.source or 0]
         if passing is not None:
             other = counterpart(subject.tree, step.step, passing)
@@ -120,7 +119,7 @@ def about_substitutes(subject: Subject, search: Search, passing_run: int | None)
     return doubts
 
 
-def _hands_over_the_answer(subject: Subject, step: Step, substitute: Any) -> bool:
+def _hands_over_the_answer(subject: Replacement, step: Step, substitute: Any) -> bool:
     """A step whose job is to work the answer out gave the wrong one, and that shows in the run's output."""
     store, run = subject.store, subject.run
     expected, recorded = store.plain(run.expected), store.plain(step.end and step.end.output)

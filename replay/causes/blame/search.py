@@ -6,22 +6,24 @@ the earlier ones taken together.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
 
 from replay.causes.blame.suspects import Suspect
-from replay.causes.results import Method, Tried
+from replay.causes.results import Method, SwapResult, Tried, TriedVerdict
+from replay.causes.swap.result import fix_verdict, result_of
 from replay.engine.plans import Swap
 from replay.labels.annotate import agent_of
 from replay.recordings.verify import NotReproduced
 from replay.stats.sequential import Rule
-from replay.trials import cautions
-from replay.trials.ledger import Broken
-from replay.trials.procedure import Findings, Procedure
-from replay.trials.subjects import Observation, Subject
-from replay.trials.verdicts import SwapResult, result_of
+from replay.trials.comparison import Comparison, Observed
+from replay.trials.determinism import same_result
+from replay.trials.explanations import explain
+from replay.trials.loop import conduct
+from replay.trials.replacement import Replacement
+from replay.trials.subject import Observation
 from replay.workers.runner import Runner
 from replay_store.errors import InputError
 from replay_store.records import Step
@@ -37,8 +39,10 @@ class Test:
 
     group: tuple[Suspect, ...]
     tried: Tried
-    found: Findings = field(default_factory=Findings)
+    pairs: Sequence[Observed] = ()
     swap: SwapResult | None = None
+    warnings: Sequence[str] = ()
+    """Of its trials."""
 
     @property
     def step(self) -> Step:
@@ -46,7 +50,7 @@ class Test:
 
     def counterparts(self, step: Step) -> list[Step]:
         """What became of a recorded step in the substitute trials."""
-        return [each for seen, _ in self.found.pairs for each in seen.steps if each.opening.source == step.step]
+        return [each for seen, _, _ in self.pairs for each in seen.steps if each.opening.source == step.step]
 
 
 class Search:
@@ -57,7 +61,7 @@ class Search:
         runner: Runner,
         tree: StepTree,
         suspects: Sequence[Suspect],
-        subject_for: Callable[[list[Swap]], Subject],
+        subject_for: Callable[[list[Swap]], Replacement],
         method: Method,
         rule: Rule,
         max_combinations: int,
@@ -89,9 +93,9 @@ class Search:
     def _look_behind(self, find: Test) -> None:
         """Two earlier faults, neither of which can be mended alone, look like one fault in a late step."""
         earlier = self.singles[: self.singles.index(find)]
-        usable = [test for test in earlier if test.found.pairs or test.tried.verdict == "agrees"]
+        usable = [test for test in earlier if test.pairs or test.tried.verdict == "agrees"]
         outermost = [test for test in usable if not any(self._inside(test, other) for other in usable)]
-        start = next((at for at, test in enumerate(outermost) if test.found.pairs), len(outermost))
+        start = next((at for at, test in enumerate(outermost) if test.pairs), len(outermost))
         first, *rest = outermost[start:] or [find]
         rest = [test for test in rest if first.counterparts(test.step)]
         if len(rest) > 1:
@@ -112,9 +116,11 @@ class Search:
         """Those complete soonest come first. The first of a pair must differ from its substitute. The second
         need not: its fault may show only once it is given the right brief."""
         for at, second in enumerate(singles):
-            if second.found.pairs or second.tried.verdict == "agrees":
+            if second.pairs or second.tried.verdict == "agrees":
                 for first in singles[:at]:
-                    rolled_anyway = self._method == "reroll" and second.step.step in first.found.reach
+                    rolled_anyway = self._method == "reroll" and second.step.step in (
+                        first.swap.reach if first.swap else ()
+                    )
                     if first.counterparts(second.step) and not self._inside(first, second) and not rolled_anyway:
                         yield [first, second]
 
@@ -134,41 +140,39 @@ class Search:
             subject = self._subject_for(swaps)
         except (InputError, NotReproduced) as error:
             return _unrun(group, "untested", str(error))
-        if obstacle := cautions.out_of_reach(subject):
-            return _unrun(group, "untested", obstacle)
+        if subject.obstacle is not None:
+            return _unrun(group, "untested", explain(subject.obstacle))
         label = f"{subject.run.id}:{'+'.join(str(swap.step) for swap in swaps)}:"
-        procedure = Procedure(runner, subject, rule, later=subject.reroll, label=label)
-        try:
-            with procedure.guarded():
-                pilot = procedure.pilot()
-                if self._adds_nothing(subject, pilot, first_alone):
-                    if first_alone is None and (wrote := cautions.wrote_state(subject, subject.targets[0])):
-                        raise Broken(f"Its reply is sound, but that is not all it did. {wrote}")
-                    reason = "The substitute is the reply that it gave." if first_alone is None else _AS_ALONE
-                    return _unrun(group, "agrees", reason, trials=procedure.findings().trials)
-                procedure.begin(pilot)
-                procedure.settle()
-        except InputError as error:
-            return _unrun(group, "untested", str(error), trials=procedure.findings().trials)
-        found = procedure.findings()
-        swap = replace(
-            result_of(subject, found, rule), diff=None, cost=runner.cost(trial.run for trial in found.trials)
-        )
+        comparison = Comparison(runner, subject, later=subject.reroll, label=label)
+        comparison.carry_out(Comparison.pilot)
+        if comparison.stopped is None and self._adds_nothing(subject, comparison.pilot(), first_alone):
+            trials = comparison.ledger.trials()
+            if first_alone is None and subject.side_effects:
+                reason = f"Its reply is sound, but that is not all it did. {explain(subject.side_effects[0])}"
+                return _unrun(group, "inconclusive", reason, trials=trials)
+            reason = "The substitute is the reply that it gave." if first_alone is None else _AS_ALONE
+            return _unrun(group, "agrees", reason, trials=trials)
+        ruling = conduct(runner, [comparison], rule)
+        if comparison.error is not None:
+            return _unrun(group, "untested", str(comparison.error), trials=comparison.ledger.trials())
+        swap = result_of(comparison, ruling, rule)
+        swap = replace(swap, diff=None, cost=runner.cost(trial.run for trial in swap.trials))
         counts = {name: getattr(swap, name) for name in ("pairs", "substitute_passes", "control_passes", "trials")}
-        return Test(group, _tried(group, swap.verdict, swap.reason, **counts), found, swap)
+        tried = _tried(group, fix_verdict(ruling), swap.reason, **counts)
+        return Test(group, tried, comparison.pairs, swap, list(comparison.warnings))
 
-    def _adds_nothing(self, subject: Subject, pilot: Observation, first_alone: Test | None) -> bool:
+    def _adds_nothing(self, subject: Replacement, pilot: Observation, first_alone: Test | None) -> bool:
         """One sample of a model or of a re-roll says little, so this is asked only of known-good replies."""
         steady = self._method == "reroll" and subject.code.description.setup.deterministic
         if self._method not in ("oracle", "run") and not steady:
             return False
-        if len(pilot.substitutes) < len(subject.swaps):
+        if len(pilot.replies) < len(subject.swaps):
             return False
-        for swapped in pilot.substitutes:
+        for swapped in pilot.replies:
             target = self._tree.steps[swapped.opening.source or 0]
             if first_alone is None or target.step != first_alone.step.step:
                 unaided = [target] if first_alone is None else first_alone.counterparts(target)
-                if sum(subject.same_result(swapped.end, step.end) for step in unaided) < _USUALLY * len(unaided):
+                if sum(same_result(subject.store, swapped.end, step.end) for step in unaided) < _USUALLY * len(unaided):
                     return False
         return True
 
@@ -176,7 +180,7 @@ class Search:
 _AS_ALONE = "Once the first is replaced, the others give their substitutes' replies unaided."
 
 
-def _tried(group: tuple[Suspect, ...], verdict: Any, reason: str, **more: Any) -> Tried:
+def _tried(group: tuple[Suspect, ...], verdict: TriedVerdict, reason: str, **more: Any) -> Tried:
     first, *others = (suspect.step for suspect in group)
     together = [step.step for step in others]
     return Tried(
@@ -190,6 +194,6 @@ def _tried(group: tuple[Suspect, ...], verdict: Any, reason: str, **more: Any) -
     )
 
 
-def _unrun(group: tuple[Suspect, ...], verdict: str, reason: str, **more: Any) -> Test:
+def _unrun(group: tuple[Suspect, ...], verdict: TriedVerdict, reason: str, **more: Any) -> Test:
     """A test that counted no pairs."""
     return Test(group, _tried(group, verdict, reason, **more))

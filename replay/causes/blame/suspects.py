@@ -7,8 +7,9 @@ from replay.causes.results import Method
 from replay.engine.plans import Plan, Swap
 from replay.recordings.reading.runs import ORIGINALS
 from replay.recordings.substitutes import Source
-from replay.trials import cautions
-from replay.trials.subjects import Subject
+from replay.trials import side_effects
+from replay.trials.determinism import same_value
+from replay.trials.replacement import Replacement
 from replay.wording import near_names
 from replay.workers import programs
 from replay.workers.jobs import Job, Program, Report
@@ -62,7 +63,7 @@ class Supply:
             return "oracle"
         return "run" if self.run is not None else "model" if self.model is not None else "reroll"
 
-    def lineup(self, runner: Runner, subject: Subject) -> Lineup:
+    def lineup(self, runner: Runner, subject: Replacement) -> Lineup:
         """Raises InputError if no step of the run can be tried."""
         tree, run = subject.tree, subject.run
         passing = None if self.run is None else _passing_run(subject, self.run)
@@ -86,7 +87,7 @@ class Supply:
             raise InputError(f"No step of run {run.id} can be tried. {why}")
         return Lineup(suspects, passing)
 
-    def _swap_for(self, runner: Runner, subject: Subject, step: Step, passing: int | None) -> Swap:
+    def _swap_for(self, runner: Runner, subject: Replacement, step: Step, passing: int | None) -> Swap:
         tree = subject.tree
         if self.oracle is not None:
             return Swap(step.step, oracle=self._oracle_for(runner, subject, step, self.oracle))
@@ -96,7 +97,7 @@ class Supply:
             raise InputError(f"{step.name} makes no model call.")
         return Source(run=passing, model=self.model).swap_for(subject.store, tree, step)
 
-    def _oracle_for(self, runner: Runner, subject: Subject, step: Step, oracle: Function) -> str:
+    def _oracle_for(self, runner: Runner, subject: Replacement, step: Step, oracle: Function) -> str:
         """A worker looks the function up, since this process never imports the user's code."""
         module, _, function = programs.name_of(oracle, absolute=True).partition(":")
         if function and step.name != (self.agent or function):
@@ -126,7 +127,7 @@ def _in_order_of_reply(tree: StepTree) -> list[Step]:
     return [step for _, step in sorted(replied, key=lambda pair: pair[0])]
 
 
-def _decides(subject: Subject, step: Step) -> bool:
+def _decides(subject: Replacement, step: Step) -> bool:
     """Every agent, and each model call but the only one of an agent that does nothing else that lasts:
     that agent's reply stands for it."""
     if step.kind != "model":
@@ -138,26 +139,26 @@ def _decides(subject: Subject, step: Step) -> bool:
     if outer.kind == "model":
         return False
     others = [s for s in tree.children[outer.step] if s.kind in ("model", "agent") and s.step != step.step]
-    return bool(others) or step.parent != outer.step or cautions.wrote_state(subject, outer) is not None
+    return bool(others) or step.parent != outer.step or side_effects.of(subject, outer) is not None
 
 
-def passing_runs(subject: Subject) -> list[Run]:
+def passing_runs(subject: Replacement) -> list[Run]:
     """Recorded runs of the same task that passed, oldest first."""
     return [run for run in subject.store.runs(purposes=ORIGINALS) if run.passed and _same_task(subject, run)]
 
 
-def _same_task(subject: Subject, other: Run) -> bool:
-    return other.task == subject.run.task and subject.same_value(other.input, subject.run.input)
+def _same_task(subject: Replacement, other: Run) -> bool:
+    return other.task == subject.run.task and same_value(subject.store, other.input, subject.run.input)
 
 
-def _passing_run(subject: Subject, asked: int | str) -> int:
+def _passing_run(subject: Replacement, asked: int | str) -> int:
     run = subject.run
     if isinstance(asked, str):
         if found := passing_runs(subject):
             return found[-1].id
         raise InputError(f"No recorded run of run {run.id}'s task passed. Record it with --repeats, or give --oracle.")
     other = subject.store.run(asked)
-    if not subject.same_value(other.input, run.input):
+    if not same_value(subject.store, other.input, run.input):
         raise InputError(f"Run {asked} had another task than run {run.id}. Give --with-run passing to look for one.")
     if not other.passed:
         raise InputError(f"Run {asked} did not pass, so its replies are not known to be good.")

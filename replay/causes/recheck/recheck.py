@@ -8,15 +8,12 @@ from typing import Unpack
 
 from msgspec.structs import replace
 
-from replay.causes.concluding import conclude
-from replay.causes.recheck import confounds
-from replay.causes.recheck.movements import rechecked
-from replay.causes.recheck.reruns import REPEATS_UNSEEN, Case, Rerun, conduct_all
-from replay.causes.recheck.rule import chance_of_turning
+from replay.causes.commands import conclude, rule_for
+from replay.causes.recheck.change import REPEATS_UNSEEN, Change
+from replay.causes.recheck.result import Reading
 from replay.causes.recheck.versions import Folder, Versions
-from replay.causes.results import Forecast, Rechecked, RecheckResult
+from replay.causes.results import Forecast, Rechecked, RecheckResult, RecheckVerdict
 from replay.causes.selection import Cases, choose_cases, prepare_each
-from replay.causes.swap import rule_for
 from replay.engine import provenance
 from replay.engine.plans import Clock
 from replay.labels.flags import runs_flag
@@ -25,8 +22,10 @@ from replay.recordings.label_choice import LabelSources
 from replay.recordings.reading.runs import ORIGINALS, Selection
 from replay.recordings.reading.show import step_of
 from replay.recordings.verify import is_complete, plan_of
-from replay.stats.sequential import Rule
-from replay.trials.subjects import same_result
+from replay.stats.sequential import Finding, Rule
+from replay.trials.comparison import Comparison
+from replay.trials.determinism import same_result
+from replay.trials.loop import conduct
 from replay.wording import Suggestion, count, listing
 from replay.workers.budget import Limits
 from replay.workers.programs import Function
@@ -39,7 +38,7 @@ from replay_store.trees import StepTree
 
 PASSING = 10
 
-_WORDS = {
+_WORDS: dict[RecheckVerdict, str] = {
     "fixed": "fixed",
     "moved": "moved",
     "same_deviation": "with the same deviation",
@@ -85,21 +84,13 @@ def recheck(
         originals = opened.runs(purposes=ORIGINALS)
         sample = _sample(opened, originals, chosen, passing)
 
-        def prepare(run: Run) -> Case:
-            code, tree = versions.today(run), StepTree(opened.steps(run.id))
+        def prepare(run: Run) -> Change:
+            versions.today(run)  # A run that has no program is refused for that, before its label is asked for.
+            tree = StepTree(opened.steps(run.id))
             target = None if run in sample else step_of(tree, run.id, _labelled_step(run, chosen))
             recorded = [other for other in originals if (other.system, other.experiment) == _recording(opened, run)]
-            return Case(
-                run=run,
-                tree=tree,
-                target=target,
-                plan=plan_of(run, clock),
-                config=settings,
-                code=code,
-                old_code=versions.old(run, code),
-                changes=versions.changes(run, code, settings),
-                chance=chance_of_turning(run, recorded),
-            )
+            plan = plan_of(run, clock)
+            return Change(opened, run, tree, target, versions=versions, plan=plan, config=settings, recorded=recorded)
 
         prepared = prepare_each(runner, chosen.runs, prepare)
         prepare_each(runner, sample, prepare, prepared)
@@ -110,7 +101,7 @@ def recheck(
         if dry_run:
             return replace(_dry_run(cases, rule), cluster=cluster, results=results, warnings=chosen.warnings)
         plan = {
-            "runs": [[c.run.id, c.target and c.target.step, c.code.description.digest, c.changes] for c in cases],
+            "runs": [[c.run.id, c.target and c.target.step, c.code.description.digest, c.known_changes] for c in cases],
             "before": sorted({case.old_code.program.directory for case in cases if case.old_code}),
             "config": settings,
             "min_effect": min_effect,
@@ -119,21 +110,32 @@ def recheck(
         runner.begin("recheck", plan, continue_=continue_)
         # Among many runs, some would turn by luck. So each needs the more evidence, as a suspect of `blame` does.
         alike = Counter(case.target is None for case in cases)
-        reruns = [Rerun(runner, case, rule._replace(suspects=alike[case.target is None])) for case in cases]
-        conduct_all(runner, reruns)
-        results += [rechecked(rerun, chosen.labels.get(rerun.case.run.id)) for rerun in reruns]
+        readings = runner.side_by_side(
+            lambda case: _try(runner, case, rule._replace(suspects=alike[case.target is None])), cases
+        )
+        results += [each.result(chosen.labels.get(each.subject.run.id)) for each in readings]
         results.sort(key=lambda each: each.run)
         passed = {run.id for run in sample}
         result = RecheckResult(
             reason="",
             cluster=cluster,
-            changed=list(dict.fromkeys(change for rerun in reruns for change in rerun.changes)),
+            changed=list(dict.fromkeys(change for each in readings for change in each.changes)),
             results=[each for each in results if each.run not in passed],
             passing=[each for each in results if each.run in passed],
             requeued=[_requeue(runner, each) for each in results if each.verdict in ("moved", "broken")],
-            warnings=[*chosen.warnings, *_warnings(reruns, results)],
+            warnings=[*chosen.warnings, *_warnings(readings, results)],
         )
-        return conclude(runner, replace(result, reason=_reason(result), next=_next(result, reruns, chosen.whose)))
+        return conclude(runner, replace(result, reason=_reason(result), next=_next(result, readings, chosen.whose)))
+
+
+def _try(runner: Runner, change: Change, rule: Rule) -> Reading:
+    """A task that passed gets one trial, and is tested only if that fails."""
+    comparison = Comparison(runner, change, label=f"{change.run.id}:")
+    if change.target is None and not change.exact:
+        comparison.carry_out(Comparison.screen)
+        if comparison.pairs:
+            return Reading(comparison, Finding.LESS, rule, screened=True)
+    return Reading(comparison, conduct(runner, [comparison], rule), rule)
 
 
 def _labelled_step(run: Run, chosen: Cases) -> int:
@@ -186,7 +188,7 @@ def _requeue(runner: Runner, found: Rechecked) -> int:
 
 def _reason(result: RecheckResult) -> str:
     failures, passes = (Counter(each.verdict for each in part) for part in (result.results, result.passing))
-    parts = [f"{failures[verdict]} {words}" for verdict, words in _WORDS.items() if failures[verdict]]  # type: ignore[index]
+    parts = [f"{failures[verdict]} {words}" for verdict, words in _WORDS.items() if failures[verdict]]
     reason = f"Of {count(len(result.results), 'failure')}: {listing(parts)}."
     if not result.passing:
         return f"{reason} No task that passed was run again."
@@ -195,21 +197,21 @@ def _reason(result: RecheckResult) -> str:
     return f"{reason} Of {count(len(result.passing), 'task')} that passed before, {broke}."
 
 
-def _warnings(reruns: Sequence[Rerun], results: Sequence[Rechecked]) -> list[str]:
-    warnings = [warning for rerun in reruns for warning in [*rerun.ledger.warnings, *confounds.warnings(rerun)]]
-    if not any(rerun.changes for rerun in reruns):
+def _warnings(readings: Sequence[Reading], results: Sequence[Rechecked]) -> list[str]:
+    warnings = [warning for each in readings for warning in each.warnings()]
+    if not any(each.changes for each in readings):
         warnings.append(
             "No change shows in these runs: every recorded function has its old source and gets its old input. A "
             "change to a helper or a constant inside a step does not show, and takes effect from the labelled step on."
         )
-    if any(r.case.code.description.setup.check_digest != r.case.run.setup.check_digest for r in reruns):
+    if any(r.subject.code.description.setup.check_digest != r.subject.run.setup.check_digest for r in readings):
         warnings.append("The check is not the one that graded the recording. The trials are graded by today's.")
     if any(each.verdict == "fixed" and each.control == "recorded_reply" for each in results):
         warnings.append(
             "The old code was not run. A fix had to beat its recorded reply and its recorded pass rate, which is a "
             "weaker control than --before FOLDER."
         )
-    if any(r.reading == "turned" and not r.exact and r.control == "recording" for r in reruns):
+    if any(r.ruling is Finding.RAISES and not r.exact and r.control == "recording" for r in readings):
         warnings.append(
             "The old code was not run, so a hard task that passed by luck may be called broken. --before FOLDER rules "
             "that out."
@@ -217,7 +219,7 @@ def _warnings(reruns: Sequence[Rerun], results: Sequence[Rechecked]) -> list[str
     return list(dict.fromkeys(warnings))
 
 
-def _next(result: RecheckResult, reruns: Sequence[Rerun], whose: str) -> list[Suggestion]:
+def _next(result: RecheckResult, readings: Sequence[Reading], whose: str) -> list[Suggestion]:
     suggestions = []
     for each in [each for each in result.passing if each.verdict == "broken"][:1]:
         suggestions.append(Suggestion("See what the change broke", f"replay diff {each.run} {each.new_run}"))
@@ -228,7 +230,11 @@ def _next(result: RecheckResult, reruns: Sequence[Rerun], whose: str) -> list[Su
             Suggestion("See a reply that has not changed", f"replay show --run {each.run} --step {each.step}")
         )
     unsure = {each.run for each in result.results if each.verdict == "inconclusive"}
-    if lacking := [r.case for r in reruns if r.case.run.id in unsure and r.reading and r.case.old_code is None]:
+    if lacking := [
+        r.subject
+        for r in readings
+        if r.subject.run.id in unsure and r.comparison.stopped is None and r.subject.old_code is None
+    ]:
         commit = lacking[0].run.setup.commit
         how = f" (git worktree add ../before {commit:.12})" if commit and not commit.endswith("-dirty") else ""
         settings = "".join(f" --config {shlex.quote('='.join(each))}" for each in lacking[0].config.items())
@@ -240,11 +246,11 @@ def _next(result: RecheckResult, reruns: Sequence[Rerun], whose: str) -> list[Su
     return suggestions
 
 
-def _most_trials(case: Case, rule: Rule) -> int:
+def _most_trials(case: Change, rule: Rule) -> int:
     return REPEATS_UNSEEN if case.code.description.setup.deterministic else 1 + 2 * rule.max_pairs
 
 
-def _dry_run(cases: Sequence[Case], rule: Rule) -> RecheckResult:
+def _dry_run(cases: Sequence[Change], rule: Rule) -> RecheckResult:
     failures = sum(case.target is not None for case in cases)
     models = sum(_most_trials(c, rule) for c in cases for step in c.tree.steps.values() if step.kind == "model")
     again = f"{count(failures, 'failure')} and {count(len(cases) - failures, 'passing task')}"

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from replay.causes.tested_steps import Evidence, evidence_of, leaks, with_replays
+from replay.causes.tested_steps import TestedStep, leaks, tested_steps, with_replays
 from replay.values.differences import first_difference, text_of
 from replay.wording import Suggestion, count
 from replay_store.records import Run, Step
@@ -35,7 +35,7 @@ def corrections_of(store: Store, runs: list[Run]) -> Corrections:
     usable: dict[tuple[int, int, str], Correction] = {}
     fixed: dict[int, list[int]] = {}
     left_out = Counter[str]()
-    for found in evidence_of(store, with_replays(store, runs)):
+    for found in tested_steps(store, with_replays(store, runs)):
         if found.outcome == "fixes":
             fixed.setdefault(found.run, []).append(found.step)
             if isinstance(made := _correction(store, found), str):
@@ -51,7 +51,7 @@ def corrections_of(store: Store, runs: list[Run]) -> Corrections:
     return Corrections([usable[key] for key in sorted(usable)], fixed, warnings, suggestions)
 
 
-def _correction(store: Store, found: Evidence) -> Correction | str:
+def _correction(store: Store, found: TestedStep) -> Correction | str:
     """Or why there is none. A model or an oracle may reply differently each time, so the chosen reply is one
     that a passing trial really had."""
     swap, run, tree = found.swap, store.run(found.run), StepTree(store.steps(found.run))

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from replay.causes.results import SwapResult
 from replay.causes.stored_swaps import SwapEvidence
 from replay.trials.ledger import Trial
-from replay.trials.verdicts import SwapResult
 from replay.wording import count, listing
 from replay_cli import phrases
 from replay_cli.web.markup import Element, Node, h

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import flaky_systems, verdicts
-from replay.stats.sequential import Rule, Tally, evidence, interval
+from replay.stats.sequential import Finding, Rule, Tally, evidence, interval
 
 tallies = st.integers(1, 40).flatmap(lambda n: st.builds(Tally, st.just(n), st.integers(0, n), st.integers(0, n)))
 
@@ -27,25 +27,25 @@ def test_the_evidence_has_its_worked_values(tally, for_a_fix, against):
 def test_the_interval_agrees_with_the_verdict(tally):
     low, high = interval(tally)
     finding = Rule().finding(tally)
-    assert (low > 0) == (finding == "raises")
-    assert finding == "raises" or (high < 0.5) == (finding == "less")
+    assert (low > 0) == (finding is Finding.RAISES)
+    assert finding is Finding.RAISES or (high < 0.5) == (finding is Finding.LESS)
 
 
 @given(tallies, st.randoms())
 def test_no_verdict_can_come_before_the_pairs_that_are_started_together(tally, dice):
-    if Rule().finding(tally) is None:
+    if Rule().finding(tally) is Finding.NEITHER:
         for _ in range(Rule().pairs_needed(tally) - 1):
             tally = tally.add(dice.random() < 0.5, dice.random() < 0.5)
-            assert Rule().finding(tally) is None
+            assert Rule().finding(tally) is Finding.NEITHER
 
 
 def test_with_no_effect_a_fix_is_claimed_less_than_one_time_in_twenty():
     dice, claims = random.Random(0), 0
     for _ in range(2000):
         tally = Tally()
-        while Rule().finding(tally) is None and tally.pairs < 40:
+        while Rule().finding(tally) is Finding.NEITHER and tally.pairs < 40:
             tally = tally.add(dice.random() < 0.5, dice.random() < 0.5)
-        claims += Rule().finding(tally) == "raises"
+        claims += Rule().finding(tally) is Finding.RAISES
     assert 0.01 < claims / 2000 < 0.04
 
 

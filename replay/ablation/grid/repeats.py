@@ -1,10 +1,12 @@
-"""Holds a system that is declared deterministic to its word, since its verdicts are given as exact."""
+"""Makes a few of a deterministic system's runs again, to see that they repeat."""
 
 from collections.abc import Callable, Sequence
 
 from replay.ablation.design.configurations import Configuration
-from replay.ablation.grid.grid import Grid, Place, Trial
-from replay.ablation.grid.observations import Observation
+from replay.ablation.grid.grid import Grid, Place, Planned
+from replay.ablation.grid.observations import Measured
+from replay.trials.determinism import sign_of_chance
+from replay.trials.void import Made
 
 MOST_RUNS = 10
 """Half are of the first configuration, and half of others."""
@@ -14,11 +16,11 @@ _REPEAT = 0
 Cell = tuple[Place, Configuration]
 
 
-def audit(
+def unrepeated_task(
     grid: Grid, design: Callable[[], Sequence[Configuration]], places: Sequence[Place], metrics: Sequence[str]
 ) -> int | None:
     """Make a few runs again, in full. Gives a task that came out differently, and not through sharing."""
-    again = [Trial(Place(place.task, _REPEAT), each) for place, each in _chosen(grid, design(), places)]
+    again = [Planned(Place(place.task, _REPEAT), each) for place, each in _chosen(grid, design(), places)]
     grid.run([trial for trial in again if trial[:2] not in grid.cells])
     if any(grid.cells[cell].reused for cell in _differing(grid, places, metrics)):
         grid.stop_sharing("A run came out differently when made in full")
@@ -43,9 +45,16 @@ def _chosen(grid: Grid, design: Sequence[Configuration], places: Sequence[Place]
 def _differing(grid: Grid, places: Sequence[Place], metrics: Sequence[str]) -> list[Cell]:
     """Cells of the first repeat from which another repeat differs."""
 
-    def outcome(seen: Observation) -> object:
-        return seen.ending, seen.output, [seen.metrics.get(metric) for metric in metrics]
+    store = grid.runner.store
+
+    def differ(*seen: Measured) -> bool:
+        first, again = (Made(store.run(each.run), store.steps(each.run)) for each in seen)
+        return sign_of_chance(store, first, again, metrics) is not None
 
     repeats = {_REPEAT, *(place.repeat for place in places)}
     pairs = (((Place(p.task, 1), each), seen) for (p, each), seen in grid.cells.items() if p.repeat in repeats)
-    return [first for first, seen in pairs if first in grid.cells and outcome(grid.cells[first]) != outcome(seen)]
+    return [
+        first
+        for first, seen in pairs
+        if first in grid.cells and grid.cells[first] is not seen and differ(grid.cells[first], seen)
+    ]

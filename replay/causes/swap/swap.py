@@ -5,16 +5,21 @@ from typing import Any, Literal, Unpack
 
 from msgspec.structs import replace
 
+from replay.causes.commands import rule_for
+from replay.causes.results import Estimate, SwapResult
+from replay.causes.swap.result import result_of
+from replay.causes.swap.warnings import about_run
 from replay.engine.definitions import NOT_GIVEN
 from replay.engine.plans import Clock, Swap
 from replay.inputs.text import File
 from replay.recordings.substitutes import Changes, Source
+from replay.recordings.targets import choose_target, label_with_substitute
 from replay.stats.sequential import Rule, Tally
-from replay.trials import cautions
-from replay.trials.procedure import Findings, Procedure
-from replay.trials.subjects import Subject
-from replay.trials.targets import choose_target, label_with_substitute
-from replay.trials.verdicts import Estimate, SwapResult, result_of
+from replay.trials.comparison import Comparison
+from replay.trials.evidence import Concern, Doubt
+from replay.trials.loop import conduct
+from replay.trials.replacement import Replacement
+from replay.trials.rule import Ground, Objection
 from replay.workers.budget import Limits, cost_of
 from replay.workers.programs import Function, program_of
 from replay.workers.runner import Runner
@@ -84,46 +89,36 @@ def swap(
         else:
             swaps = [source.swap_for(runner.store, tree, target)]
         runner.progress.doing(f"Verifying run {run}")
-        subject = Subject(runner, recorded, swaps, system=system, check=check, clock=clock)
+        subject = Replacement(runner, recorded, swaps, system=system, check=check, clock=clock)
         if label is not None and label.source != "person":
             subject.warnings.append(f"The substitute is from a label by {label.author}, not by a person.")
         estimate = estimate_of(runner, subject, rule)
         subject.warnings += runner.limit_firing(map(tree.steps.__getitem__, subject.later()), estimate.most_trials)
         if dry_run:
-            found = Findings(
-                broken=cautions.out_of_reach(subject)
-                or "This is a dry run: the run reproduces, and no trial was started."
-            )
-            return replace(result_of(subject, found, rule), estimate=estimate, dry_run=True)
+            untried = Objection(Ground.STOPPED, subject.obstacle or Doubt(Concern.DRY_RUN))
+            return replace(result_of(Comparison(runner, subject), untried, rule), estimate=estimate, dry_run=True)
         plan = {"run": run, "swaps": swaps, "reach": reach, "min_effect": min_effect, "clock": clock}
         experiment = runner.begin("swap", plan | {"code": subject.code.description.digest}, continue_=continue_)
-        result = conduct(runner, subject, rule, later=reach == "later")
+        result = try_swap(runner, subject, rule, later=reach == "later")
         result = replace(result, estimate=estimate, experiment=experiment)
         if runner.budget.exhausted is None:
             runner.finish(replace(result, diff=None))
         return result
 
 
-def rule_for(min_effect: float, max_pairs: int, suspects: int = 1) -> Rule:
-    if not 0 < min_effect < 1:
-        raise InputError(f"--min-effect is a share between 0 and 1, such as 0.3 for 30 points, not {min_effect}.")
-    if max_pairs < 1:
-        raise InputError(f"--max-pairs must be at least 1, not {max_pairs}.")
-    return Rule(min_effect, max_pairs, suspects)
-
-
-def conduct(runner: Runner, subject: Subject, rule: Rule, *, later: bool = False, label: str = "") -> SwapResult:
+def try_swap(runner: Runner, subject: Replacement, rule: Rule, *, later: bool = False) -> SwapResult:
     """Run one swap's trials, within an experiment that has begun."""
-    if obstacle := cautions.out_of_reach(subject):
-        found = Findings(broken=obstacle)
-    else:
-        for warning in cautions.about_run(subject):
-            runner.progress.announce(warning)
-        found = Procedure(runner, subject, rule, later=later, label=label).conduct()
-    return replace(result_of(subject, found, rule), cost=runner.cost(trial.run for trial in found.trials))
+    for warning in about_run(subject):
+        runner.progress.announce(warning)
+    comparison = Comparison(runner, subject, later=later)
+    ruling = conduct(runner, [comparison], rule)
+    if comparison.error is not None:
+        raise comparison.error
+    result = result_of(comparison, ruling, rule)
+    return replace(result, cost=runner.cost(trial.run for trial in result.trials))
 
 
-def estimate_of(runner: Runner, subject: Subject, rule: Rule) -> Estimate:
+def estimate_of(runner: Runner, subject: Replacement, rule: Rule) -> Estimate:
     later = [subject.tree.steps[number] for number in subject.later()]
     per_trial = cost_of(later, runner.budget.prices, all_live=True)
     if subject.code.description.setup.deterministic or not subject.code.has_check:

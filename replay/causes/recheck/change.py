@@ -1,0 +1,174 @@
+"""The subject of a recheck: today's code from the labelled step on, against the best control to be had.
+
+That is the old code, run again from the same point. Without it there are two weaker ones, and a fix must beat both:
+
+- The recorded reply, kept at the labelled step. That rules out luck in the steps after it.
+- The old code's recorded pass rate, which rules out luck in the step itself. Tasks that failed are on average no
+  easier than the rest, so the rate over all of them bounds what luck would give here.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from replay.causes.recheck.versions import Versions
+from replay.causes.results import Control
+from replay.engine import outages
+from replay.engine.plans import Plan, Swap
+from replay.trials import doubts
+from replay.trials.determinism import same_result
+from replay.trials.evidence import Concern, Doubt
+from replay.trials.subject import Arm, Observation, Subject
+from replay.trials.void import Made
+from replay_store.records import Run, Step
+from replay_store.store import Store
+from replay_store.trees import StepTree
+
+REPEATS_SEEN, REPEATS_UNSEEN = 2, 5
+"""How often a deterministic system must give its new outcome: if the change can be seen, or the old code is run,
+and otherwise."""
+
+
+class Change(Subject):
+    """A run that passed has no labelled step, and all of it runs live."""
+
+    def __init__(
+        self,
+        store: Store,
+        run: Run,
+        tree: StepTree,
+        target: Step | None,
+        *,
+        versions: Versions,
+        plan: Plan,
+        config: dict[str, str],
+        recorded: Sequence[Run],
+    ) -> None:
+        """`plan` replays the run under its own settings. `recorded` are the old code's runs."""
+        super().__init__(store, run, tree, [target.step] if target else [])
+        self.target, self.config, self._plan, self._recorded = target, config, plan, recorded
+        self.code = versions.today(run)
+        self.old_code = versions.old(run, self.code)
+        self.known_changes = versions.changes(run, self.code, config)
+        """Those that show before any trial."""
+        self.passed = not run.failed
+        self.exact = self.code.description.setup.deterministic and run.setup.deterministic
+
+    def changes(self, trials: Iterable[Observation]) -> list[str]:
+        edited = (f"the source of {step.name}" for seen in trials for step in self._edited(seen))
+        return list(dict.fromkeys([*self.known_changes, *edited]))
+
+    def _edited(self, seen: Observation) -> list[Step]:
+        recorded = dict(step.opening.code for step in self.tree.steps.values() if step.opening.code)
+        return [s for s in seen.steps if (code := s.opening.code) and recorded.get(code[0], code[1]) != code[1]]
+
+    # The arms
+
+    def control(self, *, exact: bool) -> Control:
+        return "old_code" if self.old_code else "recorded_reply" if self.target and not exact else "recording"
+
+    def arms(self, *, exact: bool) -> tuple[Arm, Arm | None]:
+        # Against the recording, a stand-in would be a second change. A call that matches keeps the real reply.
+        unpaired = exact or self.control(exact=exact) == "recording"
+        old = replace(self._plan, enter=self.around, reach=self._live - self._irreversible if unpaired else self._live)
+        new = replace(old, changed_code_live=True, settings=old.settings | self.config)
+        if self.old_code:
+            return Arm(self.code, new), Arm(self.old_code, old)
+        if self.target and not exact:
+            kept = replace(new, swaps=(Swap(self.target.step),), reach=new.reach - self.inside)
+            return Arm(self.code, new), Arm(self.code, kept)
+        return Arm(self.code, new), None
+
+    @cached_property
+    def _live(self) -> frozenset[int]:
+        """All but what ended before the labelled step. Of that, what fills shared state runs too, if it safely can:
+        the later steps would find that state missing, or left by another run."""
+        steps = self.tree.steps
+        closings = [(step.name, step.end.closing) for step in steps.values() if step.end]
+        read = [file for _, closing in closings for file in closing.files if not file.updated]
+        fillers = {steps[n].name for file in read for n in file.writers if n in steps}
+        fillers |= {name for name, closing in closings if closing.wrote_shared}
+
+        def is_held(step: Step) -> bool:
+            fills = step.name in fillers and step.opening.effect in (None, "read") and not step.opening.opaque
+            return bool(self.target and step.end and step.end.event < self.target.event and not fills)
+
+        return frozenset(step.step for step in steps.values() if not is_held(step)) - self.around
+
+    @cached_property
+    def _irreversible(self) -> frozenset[int]:
+        """A write that used no resource counts as that."""
+        effects = {n: self.code.description.effects.get(s.name, s.opening.effect) for n, s in self.tree.steps.items()}
+        return frozenset(
+            number
+            for number, step in self.tree.steps.items()
+            if effects[number] == "irreversible"
+            or (effects[number] == "write" and not (step.end and step.end.closing.world))
+        )
+
+    # What stands in for a sound control
+
+    def chance(self) -> float | None:
+        """A generous guess at how often the old code would give the run the other outcome."""
+
+        def share(runs: Sequence[Run]) -> float:
+            return (sum(other.failed != self.run.failed for other in runs) + 1) / (len(runs) + 2)
+
+        graded = [other for other in self._recorded if other.failed or other.passed]
+        same_task = [other for other in graded if other.task == self.run.task]
+        return None if self.old_code else max(0.5, share(graded), share(same_task))
+
+    def repeats(self, seen: Sequence[Observation]) -> int:
+        return REPEATS_SEEN if self.old_code or self.changes(seen) else REPEATS_UNSEEN
+
+    # What else can explain an outcome
+
+    def trouble(self, seen: Observation) -> Doubt | None:
+        return None if seen.run.passed else doubts.lost_state(self, seen) or doubts.stand_in(self, seen)
+
+    def bias(self, seen: Observation, control: Observation | None, *, exact: bool) -> Doubt | None:
+        if self._did_as_recorded(seen):
+            return Doubt(Concern.ONLY_THE_CHECK, run=seen.run.id)
+        if control and not exact and (fired := doubts.fired_in_one_arm(self, seen, control)):
+            return fired
+        if self.old_code:
+            return (control and self._old_code_fails(control)) or self.trouble(seen)
+        if self.run.failed and (outage := outages.unmended([self.tree.steps[n] for n in sorted(self._live)])):
+            return Doubt(Concern.OUTAGE_IS_OVER, detail=outage)
+        if exact and not self.changes([seen]) and (tools := self.drifted(seen)):
+            return Doubt(Concern.DATA_DRIFTED, tools[0])
+        return self.trouble(seen)
+
+    def _did_as_recorded(self, seen: Observation) -> bool:
+        """A check may look at what the run wrote, as well as at its output."""
+
+        def writes(steps: Iterable[Step]) -> list[tuple[str, str]]:
+            return sorted((s.name, s.digest) for s in steps if s.kind == "tool" and s.opening.effect != "read")
+
+        return same_result(self.store, seen.run.end, self.run.end) and writes(seen.steps) == writes(
+            self.recording.steps
+        )
+
+    def _old_code_fails(self, control: Observation) -> Doubt | None:
+        """A copy of the old code that lacks a data file or a key would make any change look like a fix."""
+
+        def errors(made: Made) -> dict[str | None, str]:
+            ends = [made.run.end, *(step.end for step in made.steps)]
+            return {end.error_type: end.error for end in ends if end and end.error}
+
+        known = errors(self.recording)
+        new = (error for kind, error in errors(control.made).items() if kind not in known)
+        return next((Doubt(Concern.OLD_CODE_FAILS, detail=error) for error in new), None)
+
+    def drifted(self, seen: Observation) -> list[str]:
+        """Tools that replied otherwise though nothing of theirs is seen to have changed. One that uses a resource
+        answers to what was written before it."""
+        return [
+            step.name
+            for step in seen.steps
+            if step.kind == "tool" and step.origin == "live" and (recorded := self.source_of(step))
+            if (step.digest, step.opening.code) == (recorded.digest, recorded.opening.code)
+            if step.end and not (step.end.closing.world or step.end.closing.stood_in)
+            if not same_result(self.store, step.end, recorded.end)
+        ]

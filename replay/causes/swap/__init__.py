@@ -1,0 +1,1 @@
+"""`swap`: did this reply cause this failure?"""

@@ -1,0 +1,95 @@
+"""What leaves a swap's verdict standing, and should be known."""
+
+from typing import Any
+
+from replay.engine import outages
+from replay.engine.session import how_to_classify
+from replay.trials import side_effects
+from replay.trials.comparison import Comparison
+from replay.trials.determinism import same_result
+from replay.trials.replacement import Replacement
+from replay.trials.subject import Observation
+from replay.values.differences import first_difference, holds
+from replay.wording import listing
+from replay_store.records import Step
+
+
+def about_run(subject: Replacement) -> list[str]:
+    warnings = []
+    if outage := outages.unmended(list(subject.tree.steps.values())):
+        warnings.append(f"Run {subject.run.id} itself had an outage, which may be why it ended as it did: {outage}")
+    known = subject.code.description
+    later = [step for step in subject.tree.steps.values() if step.kind == "tool" and subject.after_target(step)]
+    unsafe = {
+        step.name
+        for step in later
+        if step.name in known.irreversible or (step.name not in known.effects and step.opening.effect == "irreversible")
+    }
+    if unsafe := unsafe - subject.allowed:
+        warnings.append(
+            f"After the target come irreversible tools with no stand-in: {listing(sorted(unsafe))}. A trial that "
+            f"calls one with other arguments is blocked. {how_to_classify()}"
+        )
+    return warnings
+
+
+def about_substitute(subject: Replacement, target: Step, substitute: Any) -> list[str]:
+    """`substitute` is plain JSON."""
+    store, warnings = subject.store, []
+    raised = target.end is None or target.end.error is not None
+    recorded = store.plain(target.end and target.end.output)
+    if not raised and first_difference(recorded, substitute) is None:
+        warnings.append("The substitute equals the recorded output, so it changes nothing.")
+    if not raised and None not in (recorded, substitute) and _sort(recorded) != _sort(substitute):
+        warnings.append(f"The substitute is {_sort(substitute)}, but the recorded reply is {_sort(recorded)}.")
+    if isinstance(recorded, dict) and isinstance(substitute, dict) and (lacking := recorded.keys() - substitute.keys()):
+        warnings.append(f"The substitute lacks {listing(sorted(lacking))}, which the recorded reply has.")
+    expected = store.plain(subject.run.expected)
+    if holds(substitute, expected) and not holds(recorded, expected):
+        warnings.append(
+            "The substitute holds the task's expected answer, and the recorded output does not. A fix may only "
+            f"show that the answer was handed over, not that {target.name} could have found it."
+        )
+    return warnings
+
+
+def _sort(value: Any) -> str:
+    return {str: "text", list: "a list", dict: "an object", bool: "true or false"}.get(type(value), "a number")
+
+
+def about_stand_ins(comparison: Comparison[Replacement]) -> list[str]:
+    subject = comparison.subject
+    names = (
+        step.name
+        for seen in comparison.counted
+        for step in seen.steps
+        if step.end and step.end.closing.stood_in
+        if (source := subject.source_of(step)) is None or not same_result(subject.store, step.end, source.end)
+    )
+    return [
+        f"The stand-in of {name} replied otherwise than the real tool did. The verdict is as true as it is."
+        for name in dict.fromkeys(names)
+    ]
+
+
+def about_acquittal(comparison: Comparison[Replacement]) -> list[str]:
+    """Ways in which the substitute may not have got through."""
+    subject, warnings = comparison.subject, []
+
+    def is_as_recorded(seen: Observation) -> bool:
+        inputs = ((source := subject.source_of(step)) and source.digest == step.digest for step in seen.steps)
+        same_output = same_result(subject.store, seen.run.end, subject.run.end)
+        return same_output and seen.missed <= comparison.reach and all(inputs)
+
+    if all(is_as_recorded(each.substitute) for each in comparison.pairs):
+        warnings.append(
+            "No later step got another input and the output is the same, so the reply may not be read at all. "
+            "If the agents talk through shared state, swap the step inside the target that decides what is written."
+        )
+    for target in subject.targets:
+        if file := side_effects.file_written(subject, target, updated=True):
+            warnings.append(
+                f"{target.name} wrote the file {file}, which a later step reads and updates. It was taken for "
+                "bookkeeping. If agents talk through it, the substitute never reached them and this verdict is wrong."
+            )
+    return warnings

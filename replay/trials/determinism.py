@@ -1,0 +1,55 @@
+"""Holds a system that is declared deterministic to its word, since its verdicts are given as exact."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from replay.trials.void import Made
+from replay_store.codec.encode import digest_of
+from replay_store.records import Ref, RunEnd, Step, StepEnd
+from replay_store.store import Store
+
+End = RunEnd | StepEnd | None
+
+
+def sign_of_chance(store: Store, first: Made, again: Made, metrics: Sequence[str] = ("passed",)) -> str | None:
+    """How a run that should have repeated another did not. `metrics` are those that both were graded on."""
+    ends = first.run.end, again.run.end
+    if first.run.status != again.run.status or (again.run.status != "timeout" and not same_result(store, *ends)):
+        return "the same input gave another output"
+    before, now = (end.details.metrics if end else {} for end in ends)
+    if any(before.get(metric) != now.get(metric) for metric in metrics):
+        return "the check graded the same output differently"
+    step = _unsteady_step(store, first.steps, again.steps)
+    return step and f"{step.name} (step {step.step}) replied differently to the same input"
+
+
+def _unsteady_step(store: Store, first: Sequence[Step], again: Sequence[Step]) -> Step | None:
+    around = {step.parent for step in first}
+    calls = defaultdict(list)
+    for step in first:
+        if step.end and step.kind != "value" and step.step not in around:
+            calls[step.name, step.digest].append(step)
+    for step in again:
+        if step.origin == "live" and step.end and not step.end.closing.stood_in:
+            same = calls[step.name, step.digest]
+            if same and not any(reads_the_same(store, step.end, each.end) for each in same):
+                return same[0]
+    return None
+
+
+def same_value(store: Store, a: Ref | None, b: Ref | None) -> bool:
+    return a == b or digest_of(store.tree(a)) == digest_of(store.tree(b))
+
+
+def same_result(store: Store, a: End, b: End) -> bool:
+    """Whether two steps, or two runs, ended with the same output or error."""
+    if a is None or b is None:
+        return a is b
+    return a.error == b.error and same_value(store, a.output, b.output)
+
+
+def reads_the_same(store: Store, a: End, b: End) -> bool:
+    """Leaves out what is private to a reply, such as the id that its provider gave it."""
+    if a is None or b is None:
+        return a is b
+    return a.error == b.error and (a.output == b.output or store.plain(a.output) == store.plain(b.output))

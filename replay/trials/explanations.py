@@ -1,0 +1,78 @@
+"""Each doubt in words: what was seen, and what to do about it."""
+
+from replay.trials.evidence import Concern, Doubt
+from replay.trials.rule import Ground, Objection
+
+USE_OLD_CODE = "--before FOLDER runs the old code too, which tells the two apart."
+_UNCONSUMED = "The substitute was never consumed: "
+_STANDS = ", and that stands when its reply is replaced. {instead}"
+_WORDS = {
+    Concern.DRY_RUN: "This is a dry run: the run reproduces, and no trial was started.",
+    Concern.BUDGET: "{detail}.",
+    Concern.BLOCKED: "Run {run} was blocked. {detail}.",
+    Concern.VOID: "Trials were void and run again, and still there was {detail}. Try again when the service is well.",
+    Concern.NO_CHECK: "The system has no check, so trials cannot be graded. One pair was run, to show what changes.",
+    Concern.UNGRADED: "The check could not grade run {run}: {detail}. Make it return False for such output.",
+    Concern.NO_SUBSTITUTE: "{detail}.",
+    Concern.NO_REPLY: _UNCONSUMED + "the replay does not get a reply from {name}.",
+    Concern.INSIDE_OPAQUE: (
+        _UNCONSUMED + "{name} lies inside {other} (step {step}), which is opaque and so is never entered. Swap --step "
+        "{step}, or remove opaque=True."
+    ),
+    Concern.INSIDE_IRREVERSIBLE: (
+        _UNCONSUMED + "{name} lies inside {other} (step {step}), which is irreversible and so is never entered. Swap "
+        '--step {step}, or declare it effect="read" if it only reads.'
+    ),
+    Concern.NOT_REROUTED: (
+        _UNCONSUMED + "no model call in the target could be sent to another model. That takes a call over HTTP, or a "
+        "@replay.model function with a parameter named model."
+    ),
+    Concern.OTHER_PATH: _UNCONSUMED + "run {run} did not get a reply from the target, as it took another path.",
+    Concern.ENDED_EARLY: _UNCONSUMED + "run {run} did not get a reply from the target, as it ended as `{detail}`.",
+    Concern.UNSTEADY_START: (
+        "Run {run} could not reuse steps that began before the target ended, so something that is not recorded varies "
+        "between replays, and the two arms are not comparable."
+    ),
+    Concern.DIED: "Substitute trials died of an error that the recording did not have: {detail}.",
+    Concern.NEW_ERROR: "A step failed as on malformed data: {name} raised {detail}.",
+    Concern.STAND_IN: "The output holds the reply of {name}'s stand-in, where the recording had the real one.",
+    Concern.STALE_OBJECT: (
+        "{name} ran live on an object that the reused calls before it had not updated. Pass that state as an argument, "
+        "or declare stateful=False if its answers do not depend on it."
+    ),
+    Concern.SKIPPED_WRITER: (
+        "{name} changes `{detail}`, and was reused. Hold that in a replay.Memory, and name it in the tool's uses=."
+    ),
+    Concern.WROTE_THROUGH_TOOL: "{name} wrote through {detail}" + _STANDS,
+    Concern.WROTE_VARIABLE: "{name} changed `{detail}`, which other code reads" + _STANDS,
+    Concern.WROTE_FILE: "{name} wrote the file {detail}, which a later step reads" + _STANDS,
+    Concern.KEPT_IN_SELF: "{name} changed its own state, where it may keep its recorded reply" + _STANDS,
+    Concern.CHANGED_ARGUMENTS: "{name} changed its arguments, where it may have left its recorded reply" + _STANDS,
+    Concern.FIRED_IN_ONE_ARM: (
+        "{name} fired in the substitute trials and gave another reply, but the controls reused its recorded one, so "
+        'the difference may be its luck. Declare it effect="read" if it only reads, or give it a stand_in=.'
+    ),
+    Concern.IDLE_SUBSTITUTE: "No trial whose outcome changed consumed all the substitutes.",
+    Concern.ONLY_THE_CHECK: "Run {run} gave the recorded output and got another grade: it is the check that differs.",
+    Concern.OUTAGE_IS_OVER: "The recording had an outage, which may simply be over: {detail}. " + USE_OLD_CODE,
+    Concern.DATA_DRIFTED: "No change shows in the code, and {name} gave another reply to the same input. "
+    + USE_OLD_CODE,
+    Concern.OLD_CODE_FAILS: "The old code met an error that the recording did not: {detail}.",
+}
+_LEADS = {Ground.TROUBLE: "The substitute had no fair chance. ", Ground.BIAS: "The arms were not alike. "}
+
+
+def explain(doubt: Doubt) -> str:
+    step, other = doubt.other or (0, "")
+    instead = "Swap the step that told it what to do, or record its decision as a @replay.model step."
+    if doubt.other:
+        instead = f"Swap the step inside it instead: --step {step} ({other})."
+    facts = {"name": doubt.name, "detail": doubt.detail.removesuffix("."), "run": doubt.run}
+    return _WORDS[doubt.concern].format(**facts, step=step, other=other, instead=instead)
+
+
+def why_not(objection: Objection, counts: str) -> str:
+    """`counts` is the trials in words, with no full stop."""
+    if objection.doubt is None:
+        return f"The evidence settles neither way: {counts}."
+    return _LEADS.get(objection.ground, "") + explain(objection.doubt)

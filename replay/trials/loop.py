@@ -1,0 +1,65 @@
+"""The one trial loop: ask the rule, and run what it asks for, until it asks for nothing.
+
+It gives one ruling on any number of comparisons. Each gets a pair in each round, and the rule is asked only after
+whole rounds, in which every run weighs the same: the sequential test then holds though their pass rates differ.
+"""
+
+from collections.abc import Callable, Sequence
+
+from replay.stats.sequential import Rule
+from replay.trials.comparison import Comparison
+from replay.trials.evidence import Concern, Doubt, Evidence
+from replay.trials.rule import Objection, Remedy, Ruling, tally, verdict
+from replay.trials.subject import Subject
+from replay.workers.runner import Runner
+
+
+def conduct(runner: Runner, comparisons: Sequence[Comparison[Subject]], rule: Rule) -> Ruling:
+    """Within an experiment that has begun. It goes on from the trials that the comparisons have."""
+    _each(runner, comparisons, Comparison.begin)
+    while True:
+        _even_out(runner, comparisons)
+        evidence = evidence_of(comparisons, runner.budget.exhausted)
+        ruling = verdict(evidence, rule)
+        if not isinstance(ruling, Objection) or ruling.remedy is None:
+            return ruling
+        _each(runner, comparisons, _work_for(ruling.remedy, evidence, rule))
+
+
+def evidence_of(comparisons: Sequence[Comparison[Subject]], out_of_budget: str | None = None) -> Evidence:
+    """A run that has no substitute counts neither way, unless none has one."""
+    runs = [each.evidence() for each in comparisons]
+    supplied = [run for run in runs if not (run.stopped and run.stopped.concern is Concern.NO_SUBSTITUTE)]
+    cut_short = out_of_budget and any(run.stopped and run.stopped.concern is Concern.BUDGET for run in runs)
+    return Evidence(tuple(supplied or runs), Doubt(Concern.BUDGET, detail=out_of_budget or "") if cut_short else None)
+
+
+def _work_for(remedy: Remedy, evidence: Evidence, rule: Rule) -> Callable[[Comparison[Subject]], None]:
+    match remedy:
+        case Remedy.PAIRS:
+            # A lone run starts at once all the pairs that it needs whatever they show.
+            lone = len(evidence.runs) == 1 and evidence.runs[0].chance is None
+            pairs = rule.pairs_needed(tally(evidence.sound)) if lone else 1
+            return lambda comparison: comparison.add_pairs(pairs)
+        case Remedy.ATTEMPTS:
+            return lambda comparison: comparison.add_pairs(1, controlled=False)
+        case Remedy.REPEAT:
+            return Comparison.repeat
+        case Remedy.AUDIT:
+            return Comparison.audit
+
+
+def _even_out(runner: Runner, comparisons: Sequence[Comparison[Subject]]) -> None:
+    """A run whose pair was void, or whose pairs were started again, catches up with the others."""
+    while True:
+        sound = [each for each in comparisons if each.stopped is None]
+        rounds = max((len(each.pairs) for each in sound), default=0)
+        if not (behind := [each for each in sound if len(each.pairs) < rounds]):
+            return
+        _each(runner, behind, lambda comparison: comparison.add_pairs(1))
+
+
+def _each(
+    runner: Runner, comparisons: Sequence[Comparison[Subject]], work: Callable[[Comparison[Subject]], object]
+) -> None:
+    runner.side_by_side(lambda each: each.carry_out(work), comparisons)

@@ -1,0 +1,118 @@
+"""The verdict rule, as tables. Nothing here starts a process."""
+
+import random
+
+import pytest
+
+from replay.stats.sequential import Finding, Rule
+from replay.trials.evidence import Concern, Doubt, Evidence, Pair, RunEvidence
+from replay.trials.explanations import explain
+from replay.trials.rule import Ground, Objection, Remedy, verdict
+
+RAISES, LESS = Finding.RAISES, Finding.LESS
+TROUBLE, BIAS, BLOCKED = Doubt(Concern.NEW_ERROR), Doubt(Concern.FIRED_IN_ONE_ARM), Doubt(Concern.BLOCKED)
+PAIRS = {
+    "+": Pair(True, False),
+    "-": Pair(False, True),
+    "0": Pair(False, False),
+    "1": Pair(True, True),
+    "t": Pair(False, False, trouble=TROUBLE),
+    "b": Pair(True, False, bias=BIAS),
+    "y": Pair(True),
+    "n": Pair(False),
+}
+MORE = Objection(Ground.UNSETTLED, remedy=Remedy.PAIRS)
+UNSETTLED = Objection(Ground.UNSETTLED)
+AUDIT = Objection(Ground.UNAUDITED, remedy=Remedy.AUDIT)
+
+
+def run(pairs, **facts):
+    return RunEvidence(pairs=tuple(PAIRS[each] for each in pairs), **facts)
+
+
+def exact(pairs, **facts):
+    return run(pairs, exact=True, **facts)
+
+
+def dropout(pairs):
+    return run(pairs, stopped=BLOCKED, dropped_out=True)
+
+
+TABLE = {
+    "no pairs yet": ([run("")], MORE),
+    "two wins are too few": ([run("++")], MORE),
+    "three wins": ([run("+++")], RAISES),
+    "seven blanks are too few": ([run("0" * 7)], MORE),
+    "eight blanks": ([run("0" * 8)], LESS),
+    "both arms pass": ([run("1" * 8)], LESS),
+    "the pairs run out": ([run("++0-+0+0" * 5)], UNSETTLED),
+    "a stopped run": ([run("+++", stopped=BLOCKED)], Objection(Ground.STOPPED, BLOCKED)),
+    # Trouble counts against an acquittal, and bias against a fix.
+    "every trial troubled": ([run("t" * 8)], Objection(Ground.TROUBLE, TROUBLE)),
+    "one trial troubled": ([run("t" + "0" * 7)], Objection(Ground.TROUBLE, TROUBLE, Remedy.PAIRS)),
+    "one trial troubled, of many": ([run("t" + "0" * 14)], LESS),
+    "trouble does not weaken a fix": ([run("t+++++")], RAISES),
+    "every win biased": ([run("bbb")], Objection(Ground.BIAS, BIAS)),
+    "one win biased, of many": ([run("b+++++")], RAISES),
+    "an acquittal that is not audited": ([run("0" * 8, audited=False)], AUDIT),
+    # A deterministic system.
+    "one exact win": ([exact("+")], RAISES),
+    "one exact blank": ([exact("0")], LESS),
+    "an exact blank with trouble": ([exact("t")], Objection(Ground.TROUBLE, TROUBLE)),
+    "an exact win to be repeated": ([exact("y", repeats=2)], Objection(Ground.UNSETTLED, remedy=Remedy.REPEAT)),
+    "an exact win that was repeated": ([exact("yy", repeats=2)], RAISES),
+    "half of the exact runs": ([exact("+"), exact("0")], RAISES),
+    "a third of the exact runs": ([exact("+"), exact("0"), exact("0")], LESS),
+    # Many runs.
+    "a pair from each of three": ([run("+")] * 3, RAISES),
+    "a run dropped out": ([*[run("+")] * 3, dropout("")], MORE),
+    "a run dropped out, of many": ([*[run("+")] * 8, dropout("")], RAISES),
+    "a run was stopped before its pairs": ([*[run("+")] * 3, run("", stopped=BLOCKED)], RAISES),
+    "most runs stopped": ([exact("0"), dropout(""), dropout("")], Objection(Ground.TROUBLE, BLOCKED)),
+    "a few runs stopped": ([exact("0"), exact("0"), dropout("")], LESS),
+    # With no sound control.
+    "beats its control and not yet chance": (
+        [run("+++", chance=0.5)],
+        Objection(Ground.UNSETTLED, None, Remedy.ATTEMPTS),
+    ),
+    "beats both": ([run("+++yyy", chance=0.5)], RAISES),
+    "cannot beat chance": ([run("+++", chance=0.99)], UNSETTLED),
+    "turns no more than by chance": ([run("nnnnn", chance=0.5)], LESS),
+}
+
+
+@pytest.mark.parametrize(("runs", "ruling"), TABLE.values(), ids=TABLE)
+def test_the_ruling(runs, ruling):
+    assert verdict(Evidence(tuple(runs)), Rule()) == ruling
+
+
+def test_each_of_many_suspects_needs_more_evidence():
+    assert [verdict(Evidence((run(pairs),)), Rule(suspects=3)) for pairs in ("+++", "++++")] == [MORE, RAISES]
+
+
+def test_what_ends_all_runs_leaves_no_verdict():
+    budget = Doubt(Concern.BUDGET)
+    assert verdict(Evidence((run("+++"),), budget), Rule()) == Objection(Ground.STOPPED, budget)
+
+
+@pytest.mark.parametrize("concern", Concern)
+def test_every_concern_has_a_sentence(concern):
+    assert explain(Doubt(concern, "planner", "a {detail}.", 7, (2, "ask"))).endswith(".")
+
+
+def share_called_fixed(rate, chance, tries=1000):
+    """The recorded reply always fails, which is the worst case for that control."""
+    dice, fixed = random.Random(1), 0
+    for _ in range(tries):
+        pairs, ruling = "", MORE
+        while isinstance(ruling, Objection) and ruling.remedy:
+            pairs += ("0+" if ruling.remedy is Remedy.PAIRS else "ny")[dice.random() < rate]
+            ruling = verdict(Evidence((run(pairs, chance=chance),)), Rule())
+        fixed += ruling is RAISES
+    return fixed / tries
+
+
+@pytest.mark.parametrize("rate", [0.5, 0.7, 0.85])
+def test_a_flaky_step_that_passes_as_often_as_it_did_is_seldom_called_fixed(rate):
+    assert share_called_fixed(rate, rate) <= 0.05
+    assert share_called_fixed(1.0, rate, tries=1) == 1
