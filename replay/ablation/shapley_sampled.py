@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from replay.ablation.design import refusals
 from replay.ablation.design.configurations import Choice, Configuration, Modules, ablations
-from replay.ablation.grid import determinism
+from replay.ablation.grid import repeats
 from replay.ablation.grid.grid import Place, Planned
 from replay.ablation.results import ModuleShare, Scope, ShapleyResult
 from replay.ablation.scores.inference import Figure, Inference, scale_of, tidy
@@ -36,10 +36,7 @@ Pair = tuple[Place, Configuration, Configuration]
 def fewest_runs(modules: int, tasks: int, deterministic: bool) -> int:
     """All on and all off for each task, one Δ for each module, and enough pairs to fit."""
     return (
-        2 * tasks
-        + modules
-        + 2 * _FEWEST_PAIRS_PER_MODULE * modules * (modules > 1)
-        + determinism.MOST_RUNS * deterministic
+        2 * tasks + modules + 2 * _FEWEST_PAIRS_PER_MODULE * modules * (modules > 1) + repeats.MOST_RUNS * deterministic
     )
 
 
@@ -119,8 +116,7 @@ class Sampling:
             fresh = list(itertools.islice(draws, min(room, max(_ROUND, runner.jobs, len(self.pairs) // 20))))
             self.grid.run([Planned(place, each) for place, *both in fresh for each in both])
             self.pairs += fresh
-            if self.grid.stopped == self.grid.out_of_runs:
-                self.grid.stopped = None  # Retries took the last few. A sample may end anywhere.
+            self.grid.end_within_allowance()  # Retries took the last few. A sample may end anywhere.
             if self.modules != modules:
                 return None
             if not self.grid.stopped and (reason := self._narrow_enough(modules, result)):

@@ -24,6 +24,9 @@ def passthrough(*args: Any, **kwargs: Any) -> Any:
     return next(iter([*args, *kwargs.values()]), None)
 
 
+vars(passthrough)["__stored_as__"] = "replay.capture.definitions:passthrough"
+
+
 @dataclass(eq=False)
 class Definition:
     kind: "Kind"

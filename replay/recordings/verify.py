@@ -39,6 +39,8 @@ class VerifyResult(Struct, frozen=True):
 class NotReproduced(ReplayError):
     """A run does not replay to itself, so no experiment on it would mean anything."""
 
+    __stored_as__ = "replay.replays.verifying:NotReproduced"
+
     def __init__(self, run: int, divergence: Divergence) -> None:
         super().__init__(
             f"Run {run} does not reproduce, so an experiment on it would mean nothing. "

@@ -52,7 +52,7 @@ def finding(evidence: Evidence, rule: Rule) -> Finding:
         if run.chance is not None and not run.exact and found is not Finding.LESS:
             if luck.is_no_better(*_attempts(run), run.chance):
                 return Finding.LESS
-            if all(pair.control is None for pair in run.pairs):
+            if run.pairs and not tally([run]).pairs:
                 return Finding.RAISES  # Against the recording alone, all rests on beating chance.
     return found
 

@@ -45,7 +45,7 @@ TABLE = {
     "seven blanks are too few": ([run("0" * 7)], MORE),
     "eight blanks": ([run("0" * 8)], LESS),
     "both arms pass": ([run("1" * 8)], LESS),
-    "the pairs run out": ([run("++0-+0+0" * 5)], UNSETTLED),
+    "the pairs run out": ([run("+0+0-+0+0+-+0+0-+0+0" * 2)], UNSETTLED),
     "a stopped run": ([run("+++", stopped=BLOCKED)], Objection(Ground.STOPPED, BLOCKED)),
     # Trouble counts against an acquittal, and bias against a fix.
     "every trial troubled": ([run("t" * 8)], Objection(Ground.TROUBLE, TROUBLE)),
@@ -75,6 +75,7 @@ TABLE = {
         [run("+++", chance=0.5)],
         Objection(Ground.UNSETTLED, None, Remedy.ATTEMPTS),
     ),
+    "no attempts yet": ([run("", chance=0.5)], MORE),
     "beats both": ([run("+++yyy", chance=0.5)], RAISES),
     "cannot beat chance": ([run("+++", chance=0.99)], UNSETTLED),
     "turns no more than by chance": ([run("nnnnn", chance=0.5)], LESS),

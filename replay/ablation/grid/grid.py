@@ -68,6 +68,7 @@ class Grid:
         self._crossed: dict[tuple[Place, Configuration], frozenset[str]] = {}
         """For a cell that holds reused steps: what differed in the runs through which they came."""
         self._traceless: dict[frozenset[str], bool] = {}
+        self._out_of_runs = False
         self._unfair: str | None = None
         self._dice = random.Random(0)
 
@@ -77,8 +78,13 @@ class Grid:
         return list(dict.fromkeys(key.partition(":")[2] for key in self.read if not key.startswith("setting:")))
 
     @property
-    def out_of_runs(self) -> str:
-        return f"The budget ran out: --budget is {self.allowance}."
+    def over_budget(self) -> bool:
+        return self._out_of_runs or self.runner.budget.exhausted is not None
+
+    def end_within_allowance(self) -> None:
+        """To have used every run that was allowed is then no reason to give no verdict."""
+        if self._out_of_runs:
+            self.stopped, self._out_of_runs = None, False
 
     def measure(self, design: Callable[[], Sequence[Configuration]], places: Sequence[Place]) -> None:
         """Fill every place with every configuration, one place after another, so that a service which drifts
@@ -138,7 +144,7 @@ class Grid:
         def requests() -> Iterator[Request]:
             for trial in trials:
                 if self.allowance is not None and done_before + len(started) >= self.allowance:
-                    self.stopped = self.out_of_runs
+                    self.stopped, self._out_of_runs = f"The budget ran out: --budget is {self.allowance}.", True
                 if self.stopped is None:
                     started.append(trial)
                     yield self._request(trial)

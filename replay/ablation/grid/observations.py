@@ -15,12 +15,12 @@ from replay_store.errors import InputError
 from replay_store.records import Ref, Run, Status, Step
 from replay_store.trees import StepTree
 
-Ending = Literal["finished", "error", "timeout", "crash", "outage", "blocked", "unfinished"]
+Finish = Literal["finished", "error", "timeout", "crash", "outage", "blocked", "unfinished"]
 """The first four count. An `unfinished` run was stopped by its budget or its command, which is no fault of its own."""
 
 
-_SOUND: dict[Status, Ending] = {"finished": "finished", "error": "error", "timeout": "timeout"}
-_ENDINGS: dict[Fate, Ending] = {
+_SOUND: dict[Status, Finish] = {"finished": "finished", "error": "error", "timeout": "timeout"}
+_ENDINGS: dict[Fate, Finish] = {
     Fate.DIED: "crash",
     Fate.OUTAGE: "outage",
     Fate.BLOCKED: "blocked",
@@ -32,7 +32,7 @@ _ENDINGS: dict[Fate, Ending] = {
 
 class Measured(Struct, frozen=True, kw_only=True):
     run: int
-    ending: Ending
+    ending: Finish
     error: str = ""
     metrics: dict[str, float | None] = {}
     check_error: str | None = None
@@ -44,6 +44,7 @@ class Measured(Struct, frozen=True, kw_only=True):
     """Its switches, modules and settings, as `switch:NAME` and so on, in the order first read."""
     reused: int = 0
     reused_calls: int = 0
+    missed_updates: bool = False
     warnings: tuple[str, ...] = ()
 
     @property
@@ -79,6 +80,7 @@ def observe(run: Run, steps: Sequence[Step], prices: Prices) -> Measured:
         read=tuple(details.used or dict.fromkeys(key for s in steps if s.end for key in s.end.closing.used)),
         reused=sum(step.origin == "reused" for step in steps),
         reused_calls=sum(step.origin == "reused" and step.kind == "model" for step in steps),
+        missed_updates=details.missed_updates,
         warnings=details.warnings,
     )
 

@@ -117,6 +117,6 @@ def reason_to_stop(run: Measured, timeout: float | None) -> str | None:
     """What a run that shared steps shows to be unfair about sharing."""
     if run.reused and timeout is not None and run.ending != "timeout" and run.upkeep.seconds > timeout:
         return "A run kept within --timeout only because its shared steps took no time"
-    if any("ran live on a stateful" in warning for warning in run.warnings):
+    if run.missed_updates:
         return "A call ran on a stateful object that the shared calls had not updated"
     return None

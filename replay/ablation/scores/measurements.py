@@ -36,7 +36,7 @@ class Measurements:
         filled = (place for place in places if all((place, each) in grid.cells for each in self.design))
         self.places = sorted(place for place in filled if place.task not in grid.lost)
         if not self.places:
-            over_budget = grid.stopped is not None and grid.stopped in (grid.out_of_runs, grid.runner.budget.exhausted)
+            over_budget = grid.stopped is not None and grid.over_budget
             error = InputError if over_budget else ReplayError
             raise error(
                 f"{grid.stopped} No task was finished in every configuration, so there is no answer. Once that is "

@@ -30,6 +30,8 @@ class Directory(OnDisk):
     `ignore` has patterns for names or relative paths that are left out, as Python's caches always are.
     """
 
+    __stored_as__ = "replay.world.directories:Directory"
+
     def __init__(self, path: str | os.PathLike[str], *, name: str | None = None, ignore: Iterable[str] = ()) -> None:
         super().__init__(path, name=name)
         patterns = [*_CACHES, *([ignore] if isinstance(ignore, str) else ignore)]

@@ -31,6 +31,8 @@ _text = msgspec.json.encode
 class Memory(Resource, Generic[T]):
     """Any value that can be stored. It is restored in place, so other references to it stay good."""
 
+    __stored_as__ = "replay.world.memories:Memory"
+
     def __init__(self, value: T, *, name: str | None = None) -> None:
         self._value = value
         self.name = name or "memory"

@@ -30,6 +30,8 @@ _COUNTERS = (24, 40, 92, 96)
 class Sqlite(OnDisk):
     """A database file. Connect to `.path`, and commit before the tool returns."""
 
+    __stored_as__ = "replay.world.databases:Sqlite"
+
     def _copy(self, world: World) -> Copy:
         return _SqliteCopy(self, world)
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from replay.causes.selection import require_check
 from replay.engine.plans import Clock
 from replay.recordings.verify import NotReproduced, rehearse, verify_runs
+from replay.wording import listing
 from replay.workers.jobs import Program
 from replay.workers.programs import Function, program_of
 from replay.workers.requests import Loaded
@@ -50,8 +51,8 @@ class Versions:
         except NotReproduced as error:
             raise InputError(f"{wrong} {error.divergence.what} {error.divergence.cause}") from None
         assert report.description is not None
-        if changed := [warning for warning in report.warnings if warning.startswith("The source of")]:
-            raise InputError(f"{wrong} {changed[0].partition('. ')[0]}.")
+        if report.changed:
+            raise InputError(f"{wrong} The source of {listing(report.changed)} has changed since it was recorded.")
         if report.description.setup.check_digest != today.description.setup.check_digest:
             raise InputError("The old code has another check. Grade both with one: --check FILE.py:FUNCTION")
         return Loaded(program, report.description)

@@ -37,6 +37,8 @@ def current_world() -> "World | None":
 class Resource:
     """State that a replay can restore. For your own, subclass this with `save` and `restore`."""
 
+    __stored_as__ = "replay.world.resources:Resource"
+
     name: str = ""
     """What it is called in the store. By default, the name of its class."""
 

@@ -30,8 +30,8 @@ def module_name(name: str) -> str:
 
 
 def name_of(named: Any) -> str:
-    """A class that recordings hold keeps its name when its file moves, by giving it as `__stored_as__`."""
-    pinned = vars(named).get("__stored_as__") if isinstance(named, type) else None
+    """A class or function that recordings hold keeps its name when its file moves, by giving it as `__stored_as__`."""
+    pinned = getattr(named, "__dict__", {}).get("__stored_as__")
     return pinned or f"{module_name(named.__module__)}:{named.__qualname__}"
 
 
