@@ -100,6 +100,7 @@ class Study:
         self.flags: list[tuple[str, object]] = []
         """The options that say what is measured, for suggested commands."""
         self.warnings: list[str] = []
+        self._edited = False
         self.looks: int | None = None
         self.grid = Grid(
             runner, self.code, problems, Sharing(options.get("share", True), self.sources.kept), self._inspect
@@ -263,7 +264,7 @@ class Study:
 
     def measurements(self, design: Sequence[Configuration], places: Sequence[Place] | None = None) -> Measurements:
         if read_sources(self.code.program).digest != self.sources.digest:
-            self.grid.stopped = _EDITED
+            self.grid.stopped, self._edited = _EDITED, True
         return Measurements(
             self.grid,
             design,
@@ -298,9 +299,7 @@ class Study:
         """Give the result its sentences, and store it. An incomplete one says so instead, and is not stored, so that
         the experiment stays open to --continue."""
         if result.stopped is not None:
-            advice = (
-                "Run it again." if result.stopped == _EDITED else "Mend that, and run the same command with --continue."
-            )
+            advice = "Run it again." if self._edited else "Mend that, and run the same command with --continue."
             return replace(result, answer=f"No verdict. {result.stopped}", next=[Suggestion(advice)])
         if failed := sum(mishap.kind != "outage" for mishap in result.mishaps):
             answer += f" {count(failed, 'run')} of {result.runs_used:,} did not finish, and so failed."

@@ -21,10 +21,13 @@ class NotFound(InputError):
 class StoreError(ReplayError):
     """The store could not be read or written."""
 
+    store: "Path | None" = None
+    """Its file, where that is known."""
+
     def __init__(self, *message: object, store: "Path | None" = None) -> None:
         super().__init__(*message)
-        self.store = store
-        """Its file, where that is known."""
+        if store is not None:  # An instance's own attributes enter the digest of a step that is given it.
+            self.store = store
 
 
 class DamagedStore(StoreError):
