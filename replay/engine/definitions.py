@@ -43,6 +43,8 @@ class Definition:
     stand_in: Callable[..., Any] | None = None
 
     # For integrations, which wrap functions that they did not write.
+    captured: bool = False
+    """Its body only sends a request, all of which is its input."""
     view: Callable[[dict[str, Any]], dict[str, Any]] | None = None
     """Turns the arguments into the input to record. Changes to the arguments are then not tracked."""
     accept: Callable[[Any, Any], Any] | None = None
@@ -81,6 +83,11 @@ class Definition:
     def effect(self) -> "Effect":
         """A write that cannot be undone is irreversible."""
         return "irreversible" if self.declared_effect == "write" and not self.uses else self.declared_effect
+
+    @property
+    def auditable(self) -> bool:
+        """Whether its body may read more than its input, and can be run to find out."""
+        return not (self.captured or self.opaque or self.kind == "value" or self.effect == "irreversible")
 
     @cached_property
     def label(self) -> str:

@@ -31,6 +31,10 @@ class Plan(Struct, frozen=True):
     swaps: tuple[Swap, ...] = ()
     reach: frozenset[int] = frozenset()
     """Recorded steps that run live even if they match."""
+    audit: frozenset[int] = frozenset()
+    """As `reach`, but only those whose body is the user's code, and so may read what is not in its input."""
+    hold: frozenset[int] = frozenset()
+    """Recorded irreversible steps. A call that is paired with one gets its reply whatever its input, and never runs."""
     enter: frozenset[int] = frozenset()
     """Recorded steps to enter, besides those around a swap."""
     changed_code_live: bool = False

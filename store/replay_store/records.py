@@ -145,6 +145,8 @@ class Opening(Struct, frozen=True, omit_defaults=True, gc=False):
     role: str | None = None
     effect: Effect | None = None
     opaque: bool = False
+    captured: bool = False
+    """It is a request that was captured, by HTTP or MCP, and so is its own whole input."""
     method: bool = False
     stream: bool = False
     off: bool = False
@@ -213,6 +215,8 @@ class Closing(Struct, frozen=True, omit_defaults=True, gc=False):
     """For a generator: what was sent into it, and what it returned."""
     unstorable: str | None = None
     outage: bool = False
+    troubles: tuple[str, ...] = ()
+    """What went wrong in it besides the class of its exception, in words that are the same each time: "status 400"."""
     world: dict[str, Touch] = {}
     alias: tuple[str, tuple[str | int, ...]] | None = None
     """The resource in memory of which its reply is a part, and the path to that part."""

@@ -32,6 +32,7 @@ _PRETENDED = Head(200, [("content-type", "application/json")], "OK")
 
 @dataclass(eq=False)
 class RequestDefinition(Foreign):
+    captured: bool = True
     licensed: bool = False
     """It is made by a tool that has been let fire."""
     signature = inspect.signature(lambda request: None)

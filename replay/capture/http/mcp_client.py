@@ -61,6 +61,7 @@ def _requesting(original: Any) -> Any:
             message.params.name,
             declared_effect="irreversible",
             declaring='call it inside a @replay.tool(effect="read")',
+            captured=True,
             view=dict,
             accept=_accept,
         )

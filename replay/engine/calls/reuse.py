@@ -86,7 +86,9 @@ def end_reused(step: OpenStep, **changes: Any) -> None:
         session.journal.copy_inside(step.number, [_as_reused(each) for each in inner])  # The replay is a whole run.
     if (end := _reused_end(recorded)) is not None:
         closing = end.closing
-        step.footprint.redo(recorded_footprint(playback.tree, recorded))
+        world = recorded_footprint(playback.tree, recorded)
+        if not (step.held and step.footprint.differs(world)):  # The recorded state would undo what has changed since.
+            step.footprint.redo(world)
         session.note_used(step, closing.used)
         playback.objects.reused(step.call, closing)
         if session.clock is not None:

@@ -124,6 +124,9 @@ class OpenStep:
                 session.warn(divergence.cause(self, why, detail))
             if self.definition.effect == "irreversible":
                 explanation = divergence.cause(self, why, detail).rstrip(".")
+            if self.held and not self.off:
+                reason = f"{self.call.name} is irreversible, and has no recorded reply to give. {explanation}."
+                raise session.stop("blocked", reason, self.parent)
         if session.salvage is not None and (salvaged := session.salvage.result_for(self)):
             self.salvaged, self.stood_in = salvaged, salvaged.end.closing.stood_in
         elif not self.off:
@@ -150,6 +153,7 @@ class OpenStep:
             role=definition.role,
             effect=definition.declared_effect if definition.kind == "tool" else None,
             opaque=definition.opaque,
+            captured=definition.captured,
             method=call.owner is not None,
             stream=stream,
             off=self.off,
@@ -192,6 +196,10 @@ class OpenStep:
     @property
     def reusing(self) -> Step | None:
         return self.recorded if self.origin == "reused" else None
+
+    @property
+    def held(self) -> bool:
+        return rules.is_held(self.definition, self.recorded, self.session.plan)
 
     def give_up_reuse(self, why: rules.Why, detail: str = "") -> None:
         if why == "unstorable" and self.definition.kind == "agent" and not self.definition.opaque:

@@ -12,6 +12,7 @@ Why = Literal[
     "input",
     "world",
     "reach",
+    "audit",
     "settings",
     "code",
     "unfinished",
@@ -58,6 +59,9 @@ def decide(definition: Definition, match: Match, plan: Plan, situation: Situatio
     if situation.off or step.opening.off:
         return Decision("enter") if situation.off == step.opening.off else Decision("live", "settings")
 
+    if is_held(definition, step, plan):
+        return Decision("reuse")
+
     in_reach = step.step in plan.reach
     if definition.kind == "agent" and not definition.opaque and _must_enter(definition, step, situation):
         return Decision("live", "reach") if in_reach else Decision("enter")
@@ -83,7 +87,13 @@ def decide(definition: Definition, match: Match, plan: Plan, situation: Situatio
         return Decision("live", "rerouted")
     if (situation.encloses_target or (situation.rerouted and situation.had_steps)) and can_enter:
         return Decision("enter")
+    if step.step in plan.audit and definition.auditable:
+        return Decision("live", "audit")
     return Decision("reuse")
+
+
+def is_held(definition: Definition, step: Step | None, plan: Plan) -> bool:
+    return step is not None and step.step in plan.hold and definition.effect == "irreversible"
 
 
 def _must_enter(definition: Definition, step: Step, situation: Situation) -> bool:
