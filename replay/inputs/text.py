@@ -43,7 +43,7 @@ def read_text(file: File) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name_of(file)}, line {line}: this is not UTF-8 or UTF-16. Save it as UTF-8.") from None
-    if "\0" in text[:100]:
+    if 4 * text[:200].count("\0") > len(text[:200]):
         raise InputError(f"{name_of(file)} is not text, or is UTF-16 without a byte order mark. Save it as UTF-8.")
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
     if name_of(file).lower().endswith((".json", ".jsonl", ".csv", ".toml")) and (fenced := _FENCED.fullmatch(text)):

@@ -157,3 +157,7 @@ def test_utf_16_that_cannot_be_told_from_its_start_is_refused_and_not_misread(pr
     project.write("reply.txt", "").write_bytes("“Yes”, it grew.".encode("utf-16-le"))
     with pytest.raises(replay.InputError, match="UTF-16 without a byte order mark"):
         read_text("reply.txt")
+
+
+def test_a_stray_nul_is_read(project):
+    assert read_text(project.write("tasks.csv", "id,input\nt1,a\0\n")) == "id,input\nt1,a\0\n"
