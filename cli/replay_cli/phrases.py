@@ -85,10 +85,14 @@ def duration(seconds: float | None) -> str:
     )
 
 
+_CALLERS = {"check": "the check", "oracle": "oracles", "helper": "the helper model", "program": "unrecorded code"}
+
+
 def cost(spent: "Cost") -> str:
     parts = [count(spent.runs, "run"), count(spent.live_steps, "live step")]
     parts += [f"{spent.reused_steps:,} reused"] if spent.reused_steps else []
-    parts.append(count(spent.model_calls, "model call"))
+    whose = [f"{calls:,} by {_CALLERS.get(caller, caller)}" for caller, calls in spent.side_calls.items()]
+    parts.append(count(spent.model_calls, "model call") + (f" ({', '.join(whose)})" if whose else ""))
     if spent.input_tokens or spent.output_tokens:
         parts.append(f"{spent.input_tokens:,} tokens in and {spent.output_tokens:,} out")
     parts += [] if spent.money is None else [f"{spent.money:.4f} at your prices"]

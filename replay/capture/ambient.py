@@ -48,3 +48,5 @@ def usage(input_tokens: int = 0, output_tokens: int = 0, model: str | None = Non
     frame = current()
     if frame is not None and not frame.hidden and (step := frame.handle) is not None:
         step.report_usage(input_tokens, output_tokens, model)
+    elif frame is not None and frame.usage is not None:
+        frame.usage.add(input_tokens, output_tokens, model)

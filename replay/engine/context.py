@@ -4,7 +4,7 @@ import itertools
 import os
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from replay.engine.calls.handle import StepHandle
 from replay.engine.definitions import Definition, arguments_for
@@ -12,8 +12,12 @@ from replay_store.errors import ReplayError
 
 if TYPE_CHECKING:
     from replay.engine.calls.steps import OpenStep
+    from replay.engine.calls.usage import Usage
     from replay.engine.session import Session
     from replay_store.records import StopKind
+
+Caller = Literal["check", "oracle", "helper", "program"]
+"""Whose code runs in a hidden frame."""
 
 INSIDE_REPLAY = "REPLAY_INSIDE_REPLAY"
 """Set while a replay runs, so that processes which the program starts fire nothing either. It names a folder, in
@@ -40,7 +44,7 @@ def _tell_parent(what: str, text: str) -> None:
 class Frame:
     """One thread or task inside one step, or at the top of a run."""
 
-    __slots__ = ("_spawned", "hidden", "lane", "session", "step", "within")
+    __slots__ = ("_spawned", "hidden", "lane", "session", "step", "usage", "whose", "within")
 
     def __init__(
         self,
@@ -49,6 +53,8 @@ class Frame:
         lane: str = "",
         hidden: bool = False,
         within: Definition | None = None,
+        whose: Caller = "program",
+        usage: "Usage | None" = None,
     ) -> None:
         self.session = session
         self.step = step
@@ -56,11 +62,15 @@ class Frame:
         self.hidden = hidden
         self.within = within
         """The innermost function whose call went unrecorded."""
+        self.whose = whose
+        self.usage = usage
+        """In a hidden frame: the tokens of the model call around it, which has been counted."""
         self._spawned = itertools.count(1)
 
     def spawn(self) -> "Frame":
         """The frame of a new thread or task. Its lane is the same in each replay, however they are scheduled."""
-        return Frame(self.session, self.step, f"{self.lane}.{next(self._spawned)}", self.hidden, self.within)
+        lane = f"{self.lane}.{next(self._spawned)}"
+        return Frame(self.session, self.step, lane, self.hidden, self.within, self.whose, self.usage)
 
     def branch(self, number: int) -> "Frame":
         """The frame of parallel work that a framework has numbered itself."""
@@ -81,12 +91,22 @@ class Frame:
         assert self.session is not None
         self.session.permit(definition, definition.label, self.step, why)
 
-    def hide(self) -> "Frame":
-        return Frame(self.session, self.step, self.lane, True, self.within)
+    def hide(self, whose: Caller | None = None) -> "Frame":
+        """The frame of code that leaves no steps. With `whose`, that code is no part of the call around it."""
+        if whose is not None:
+            return Frame(self.session, self.step, self.lane, True, whose=whose)
+        step, usage = self.step, self.usage
+        if not self.hidden and step is not None and step.definition.kind == "model":
+            usage = step.usage
+        return Frame(self.session, step, self.lane, True, self.within, self.whose, usage)
+
+    def counting(self, usage: "Usage") -> "Frame":
+        """The frame inside a model call that goes unrecorded."""
+        return Frame(self.session, self.step, self.lane, True, self.within, self.whose, usage)
 
     def passing(self, definition: Definition) -> "Frame":
         """The frame inside a call that goes unrecorded."""
-        return Frame(self.session, self.step, self.lane, self.hidden, definition)
+        return Frame(self.session, self.step, self.lane, self.hidden, definition, self.whose, self.usage)
 
     def lets_through(self, definition: Definition) -> bool:
         """Whether this call goes unrecorded. In a replay, an irreversible one is stopped even so."""
@@ -102,6 +122,8 @@ class Frame:
 
     def call_unrecorded(self, definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Make a call that was let through."""
+        if definition.kind == "model" and self.session is not None:
+            return self.session.side_calls.make(self.passing(definition), definition, args, kwargs)
         stand_in = definition.stand_in
         if stand_in is None or (self.session is not None and self.session.plan.fire):
             return definition.function(*args, **kwargs)

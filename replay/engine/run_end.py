@@ -7,6 +7,8 @@ import traceback
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from replay.engine.calls.replies import Reply
 from replay.engine.calls.styles import Style, is_cancellation
 from replay.engine.context import Stop, inside
@@ -78,14 +80,14 @@ async def conclude(
     passed, details = None, RunDetails()
     if check is not None:
         try:
-            with inside(session.root.hide()):
+            with inside(session.root.hide("check")):
                 passed, metrics = read_grade(await style.settle(check(task, reply.value)))
             details = RunDetails(metrics=metrics)
         except (Exception, SystemExit, Stop) as error:
             outage = f"the check: {summary(error)}" if session.is_new_outage(error) else None
             details = RunDetails(check_error=summary(error), outage=outage)
         if session.stopped is not None:
-            return stopped(session.stopped)
+            return replace(stopped(session.stopped), output=stored)
     return RunEnd(run=0, status="finished", passed=passed, output=stored, ended_at=ended_at, details=details)
 
 

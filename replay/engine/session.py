@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from msgspec.structs import replace
 
 from replay.engine import outages
+from replay.engine.calls.side_calls import SideCalls
 from replay.engine.calls.usage import Usage
 from replay.engine.clock import ProgramClock
 from replay.engine.context import Frame, Stop
@@ -80,6 +81,7 @@ class Session:
         self.playback = playback
         self.salvage = Salvage(journal.store, plan.attempts) if plan.attempts else None
         self.meter = meter
+        self.side_calls = SideCalls(self)
         self.root = Frame(self)
         self.world = World(self, *folders or ())
         self.guard = threading.RLock()
@@ -257,6 +259,7 @@ class Session:
                 return
             self.closed = True
         self._close_streams()
+        self.side_calls.close()
         self.world.close()
         for review in _reviews:
             review(self)

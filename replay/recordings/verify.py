@@ -122,9 +122,15 @@ def _reports(
 
 
 def rehearse(runner: Runner, run: Run, program: Program, clock: Clock, swaps: Iterable[Swap] = ()) -> Report:
-    """Verify and grade a run, and try each substitute against its target's type. Raises NotReproduced."""
+    """Verify and grade a run, and try each substitute against its target's type. Raises NotReproduced.
+
+    If the budget runs out in the check, the recorded grade is all there is, and the caller finds no budget for trials.
+    """
     jobs = [_job(runner, run, program, clock, tuple(swaps), grade=True)] if is_complete(run) else []
     report = _report(run, next(iter(list(runner.attempt(jobs))), None))
+    graded_before = run.end is not None and run.end.passed is not None and program.check == run.setup.check
+    if report.out_of_budget and (report.divergence or not graded_before):
+        raise InputError(f"{report.out_of_budget} Run {run.id} could not be replayed and graded within it. Raise it.")
     if report.divergence is not None:
         raise NotReproduced(run.id, report.divergence)
     return report

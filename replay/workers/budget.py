@@ -6,11 +6,12 @@ from typing import TypedDict
 
 from msgspec import Struct
 
+from replay.engine.calls.side_calls import SideCall
 from replay.inputs.prices import PriceList, Prices
 from replay.wording import count
 from replay.workers.progress import Progress
 from replay_store.errors import InputError
-from replay_store.records import Step
+from replay_store.records import Step, StepEnd
 
 
 class Limits(TypedDict, total=False):
@@ -21,7 +22,7 @@ class Limits(TypedDict, total=False):
     timeout: float | None
     """Seconds for each run."""
     max_calls: int | None
-    """Live model calls, over all runs."""
+    """Live model calls, over all runs, with those of checks and oracles."""
     max_cost: float | None
     prices: PriceList
     allow: Iterable[str]
@@ -44,14 +45,24 @@ class Cost(Struct, frozen=True):
     money: float | None = None
     """In the currency of the price list. None unless every model call has a price."""
     seconds: float = 0.0
+    side_calls: dict[str, int] = {}
+    """How many of the model calls left no step, by whose they were: `check`, `oracle`, `helper`, or `program` for
+    unrecorded code. The calls, tokens and money above include them."""
 
 
 def cost_of(
-    steps: Iterable[Step], prices: Prices, *, runs: int = 1, seconds: float = 0.0, all_live: bool = False
+    steps: Iterable[Step],
+    prices: Prices,
+    *,
+    side_calls: Iterable[SideCall] = (),
+    runs: int = 1,
+    seconds: float = 0.0,
+    all_live: bool = False,
 ) -> Cost:
     """With `all_live`, what these steps would cost if none were reused."""
-    live = reused = calls = sent = received = 0
-    money: float | None = 0.0 if prices else None
+    side_calls = list(side_calls)
+    live, reused, calls = 0, 0, len(side_calls)
+    answered: list[SideCall | StepEnd] = [call for call in side_calls if not call.free]
     for step in steps:
         paid = not all_live and step.end is not None and step.end.closing.salvaged is not None
         reused += paid or (step.origin == "reused" and not all_live)
@@ -60,11 +71,16 @@ def cost_of(
         live += 1
         if step.kind == "model":
             calls += 1
-            if (end := step.end) is not None and end.ending != "raised":
-                sent, received = sent + (end.input_tokens or 0), received + (end.output_tokens or 0)
-                price = prices.cost(end.model, end.input_tokens, end.output_tokens)
-                money = None if money is None or price is None else money + price
-    return Cost(runs, live, reused, calls, sent, received, money, round(seconds, 3))
+            if step.end is not None and step.end.ending != "raised":
+                answered.append(step.end)
+    sent = received = 0
+    money: float | None = 0.0 if prices else None
+    for call in answered:
+        sent, received = sent + (call.input_tokens or 0), received + (call.output_tokens or 0)
+        price = prices.cost(call.model, call.input_tokens, call.output_tokens)
+        money = None if money is None or price is None else money + price
+    whose = dict(Counter[str](call.whose for call in side_calls))
+    return Cost(runs, live, reused, calls, sent, received, money, round(seconds, 3), whose)
 
 
 def _allowance(given: str) -> tuple[str, int | None]:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from replay.engine.calls.side_calls import SideCall
 from replay.engine.plans import Plan
 from replay.engine.playback.divergence import Divergence
 from replay_store.errors import InputError, ReplayError, StoreError
@@ -41,6 +42,7 @@ class Job(Struct, frozen=True, tag=True):
     keep: bool = False
     grade: bool = True
     metered: bool = False
+    """Each live model call is asked for. The runner sets it."""
     survey: bool = False
     """Report which third-party modules were imported."""
 
@@ -79,6 +81,10 @@ class Report(Struct, frozen=True, tag=True):
     """For each oracle that was loaded, its function's name as `Opening.code` would give it."""
     imported: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    side_calls: tuple[SideCall, ...] = ()
+    """Of a job with no run to store them with."""
+    out_of_budget: str | None = None
+    """Why the budget stopped such a job."""
 
     # Of a verify.
     divergence: Divergence | None = None

@@ -15,6 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from replay.engine import provenance
+from replay.engine.calls.side_calls import SideCall, side_calls_of
 from replay.engine.plans import Plan
 from replay.inputs.suites import SuiteTask
 from replay.inputs.tasks import Task
@@ -51,6 +52,8 @@ class Runner:
         self.progress = Reporter(limits.get("progress"))
         self._interrupted: dict[str | None, list[int]] = {}
         """For each slot that is not yet made again: the attempts since its last whole run."""
+        self._side_calls: list[SideCall] = []
+        """Those of jobs that store nothing."""
         self._mode = mode
         self._keep = limits.get("keep", False)
         self._store: Store | None = None
@@ -128,9 +131,12 @@ class Runner:
 
     def cost(self, runs: Iterable[int] | None = None) -> Cost:
         """Of those of these runs that this command started, or else of all that it did."""
+        side_calls = list(self._side_calls) if runs is None else []
         runs = self.started if runs is None else sorted(set(self.started).intersection(runs))
+        side_calls += (call for run in runs for call in side_calls_of(self.store, run))
         steps = (step for run in runs for step in self.store.steps(run))
-        return cost_of(steps, self.budget.prices, runs=len(runs), seconds=time.monotonic() - self._began)
+        seconds = time.monotonic() - self._began
+        return cost_of(steps, self.budget.prices, side_calls=side_calls, runs=len(runs), seconds=seconds)
 
     # Jobs that store nothing
 
@@ -162,7 +168,9 @@ class Runner:
                     yield ended.pop(order.popleft())
                 while self._busy < self.jobs and (entry := next(waiting, None)):
                     order.append(next(self._tickets))
-                    self._pool.submit(order[-1], entry[0], self.timeout or entry[1])
+                    self._pool.submit(
+                        order[-1], replace(entry[0], metered=self.budget.limited), self.timeout or entry[1]
+                    )
                     self._busy += 1
                 if not order and self._busy < self.jobs:
                     return
@@ -182,6 +190,7 @@ class Runner:
         for outcome in self._pool.collect():
             self._ended[outcome.ticket] = outcome
             self._busy -= 1
+            self._side_calls += outcome.report.side_calls if outcome.report else ()
 
     def limit_firing(self, steps: Iterable[Step], runs: int) -> list[str]:
         """Hold each allowed tool that has no limit to its calls among `steps`, or one, in each of `runs`.
@@ -216,7 +225,7 @@ class Runner:
                 attempts = tuple(n for n in self._interrupted.pop(request.slot, ()) if n != request.plan.parent)
                 plan = replace(request.plan, allow=frozenset(self.budget.allowed), attempts=attempts)
                 keep = self._keep and (request.purpose in ("record", "resume") or len(self.started) == 1)
-                job = Job(request.code.program, str(self.path), run, plan, keep=keep, metered=self.budget.limited)
+                job = Job(request.code.program, str(self.path), run, plan, keep=keep)
                 yield job, request.timeout
 
         with closing(self.attempt(jobs())) as outcomes:

@@ -85,6 +85,8 @@ def _load(program: Program, session: Session) -> System:
     except Stop as stop:
         if stop.kind == "store":
             raise StoreError(stop.reason) from None
+        if stop.kind == "budget" and session.journal.run is not None:
+            raise
         raise InputError(f"Cannot load {program.system}. While it was being imported: {stop}") from None
     session.loaded(system.function, oracles)
     return system
@@ -107,7 +109,19 @@ def _description(job: Job, system: System, session: Session) -> Description:
 
 
 def _describe(job: Job, link: CommandLink, store: Store | None) -> Report:
-    session = Session(Journal(store), job.plan, folders=_folders(job))
+    session = Session(Journal(store), job.plan, meter=link if job.metered else None, folders=_folders(job))
+    return _with_spending(_answer(job, link, session), session)
+
+
+def _with_spending(report: Report, session: Session) -> Report:
+    """For a job that stores nothing."""
+    session.side_calls.close()
+    stop = session.stopped
+    out_of_budget = stop.reason if stop is not None and stop.kind == "budget" else None
+    return replace(report, side_calls=tuple(session.side_calls.made), out_of_budget=out_of_budget)
+
+
+def _answer(job: Job, link: CommandLink, session: Session) -> Report:
     _take_over(session)
     system = _load(job.program, session)
     try:
@@ -142,6 +156,8 @@ class _Attempt:
             on_stop=lambda: link.end_soon(self._report_stop),
         )
         self.description: Description | None = None
+        self.ungraded: tuple[RunEnd, Encoded] | None = None
+        """How the system ended, once its check has been called."""
 
     def _store_failed(self, error: StoreError) -> None:
         stop = self.session.stop("store", str(error))
@@ -151,7 +167,10 @@ class _Attempt:
     def run(self) -> Report:
         session, job = self.session, self.job
         _take_over(session)
-        system = _load(job.program, session)
+        try:
+            system = _load(job.program, session)
+        except Stop:
+            return self._report_stop()
         if job.plan.strict:
             self.description = _description(job, system, session)
         row = self.store.run(job.run) if job.run is not None else self.parent
@@ -182,6 +201,8 @@ class _Attempt:
             )
         context.fallback = session.root.hide()
         check = system.check if job.grade else None
+        if check is not None and reply.error is None and session.stopped is None:
+            self.ungraded = RunEnd(run=0, status="finished", ended_at=provenance.now()), output
         try:
             end = drive(run_end.conclude(session, SYNC, check, task, reply, output))
         except Stop as stop:
@@ -246,9 +267,10 @@ class _Attempt:
             return Report()
         assert session.playback is not None
         changed = reproduction.changed_source(session.playback, self.description)
-        return Report(
+        replayed = self.ungraded if self.ungraded and end.details.stop == "budget" else (end, output)
+        report = Report(
             description=self.description,
-            divergence=reproduction.divergence(session, end, output),
+            divergence=reproduction.divergence(session, *replayed),
             warnings=reproduction.warnings(session, changed),
             changed=changed,
             lapses=(*session.lapses, *reproduction.calls_never_made(session)),
@@ -257,3 +279,4 @@ class _Attempt:
             passed=end.passed,
             check_error=end.details.check_error,
         )
+        return _with_spending(report, session)

@@ -19,6 +19,7 @@ from replay.capture.http.endpoints import endpoint_of
 from replay.capture.http.request import HttpRequest, http_input, model_input
 from replay.capture.http.substitutes import forge
 from replay.engine.calls.handle import StepHandle
+from replay.engine.calls.usage import Usage
 from replay.engine.context import current
 from replay.engine.outages import is_outage_status
 from replay.engine.wrappers import wrap
@@ -65,6 +66,8 @@ class Exchange:
         self._sent = request
         self._step: StepHandle | None = None
         """The step that the tokens are counted to, if the request is really sent."""
+        self._usage: Usage | None = None
+        """What they are counted to where there are no steps."""
         self._received: list[Any] = []
         self._packed: tuple[list[Any], StoredResponse | None, Said | None] = ([], None, None)
         self._counted = False
@@ -163,6 +166,8 @@ class Exchange:
                 step.note_streaming()
         if (around := effects.enclosing(frame)) is not None and around.kind == "model":
             return fetch(None)
+        if self._endpoint is not None and frame.usage is not None:
+            return fetch(None)
         options: Json = {"accept": self._accept, "pack": self._pack, "unpack": self._unpack, "view": _the_request}
         if self._endpoint is not None:
             dialect, ignore = self._endpoint
@@ -189,6 +194,8 @@ class Exchange:
             and (frame is not self._frame or step.definition.kind == "model")
         ):
             self._step = step
+        if not isinstance(self._frame.within, RequestDefinition):  # Or one client sends through another.
+            self._usage = frame.usage
         if dialect is not None:
             server_state.refuse_live(frame, self.request.fields)
             if self._step and dialect.converses and self.request.model(dialect) and (model := self._step.reroute()):
@@ -215,15 +222,18 @@ class Exchange:
         if items != self._packed[0]:
             self._packed = (list(items), *answers.pack(items, self.request, self._dialect))
         _, answer, said = self._packed
-        if self._step is not None and self._dialect is not None and self._received and not self._counted:
+        if (self._step or self._usage) and self._dialect is not None and self._received and not self._counted:
             self._counted = True
             model = self._sent.model(self._dialect) or (said.model if said else None)
             failed = self._received[0].status >= 300 or (said is not None and "error" in said.besides)
             said = said or Said()
             sent = 0 if failed and said.input_tokens is None else said.input_tokens
-            self._step.count_request(sent, said.output_tokens, model)
-            if failed and answers.is_unserved(self._received[0].status, answer):
-                self._step.note_outage()
+            if self._usage is not None:
+                self._usage.captured.append((sent, said.output_tokens, model))
+            if self._step is not None:
+                self._step.count_request(sent, said.output_tokens, model)
+                if failed and answers.is_unserved(self._received[0].status, answer):
+                    self._step.note_outage()
         return answer
 
     def _accept(self, given: Any, recorded: StoredResponse | None) -> StoredResponse | None:

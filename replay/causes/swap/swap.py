@@ -100,7 +100,7 @@ def swap(
         plan = {"run": run, "swaps": swaps, "reach": reach, "min_effect": min_effect, "clock": clock}
         experiment = runner.begin("swap", plan | {"code": subject.code.description.digest}, continue_=continue_)
         result = try_swap(runner, subject, rule, later=reach == "later")
-        result = replace(result, estimate=estimate, experiment=experiment)
+        result = replace(result, estimate=estimate, experiment=experiment, cost=runner.cost())
         if runner.budget.exhausted is None:
             runner.finish(replace(result, diff=None))
         return result

@@ -14,7 +14,7 @@ class Call:
         self.definition = definition
         self.args = args
         self.kwargs = kwargs
-        self.arguments = _named(definition, args, kwargs)
+        self.arguments = named_arguments(definition, args, kwargs)
         self.owner: Any = (
             self.arguments.pop(definition.self_name, None) if definition.self_name else definition.bound_to
         )
@@ -59,7 +59,7 @@ class Call:
         return Call(self.definition, bound.args, bound.kwargs)
 
 
-def _named(definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+def named_arguments(definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     """Arguments by name, with defaults: a changed default can change the answer."""
     names = definition.positional
     if names is not None and len(args) == len(names) and not kwargs:

@@ -53,7 +53,7 @@ class Substitution:
         args = [_copy(arg) for arg in step.call.args_for(oracle)]
         kwargs = {name: _copy(arg) for name, arg in step.call.kwargs.items()}
         try:
-            with inside(step.frame.hide()):
+            with inside(step.frame.hide("oracle")):
                 given = oracle(*args, **kwargs)
                 if inspect.isasyncgen(given):
                     given = collect(given)

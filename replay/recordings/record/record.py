@@ -155,8 +155,8 @@ def _replay_warnings(runner: Runner, first: Run) -> list[str]:
     try:
         [verified] = verify_runs(runner, [first])
     except InputError as error:
-        return [f"Run {first.id} cannot be replayed. {error}"]
-    if (divergence := verified.divergence) is None:
+        return [] if runner.budget.exhausted else [f"Run {first.id} cannot be replayed. {error}"]
+    if (divergence := verified.divergence) is None or runner.budget.exhausted:
         return verified.warnings
     return [
         f"Run {first.id} cannot be replayed. {divergence.what} {divergence.cause} See `replay verify --run {first.id}`."
