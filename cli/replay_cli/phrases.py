@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _TONES = {
     "good": "passed fixes helps fixed found still_passes",
     "bad": "failed error timeout breaks hurts broken same_deviation",
-    "unsure": "inconclusive tentative untested skipped blocked interrupted unfinished moved luck",
+    "unsure": "inconclusive tentative untested skipped blocked outage interrupted unfinished moved luck",
     "note": "redundant complementary swapped running",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
@@ -32,7 +32,9 @@ def colour(word: str | None) -> str:
     return _COLOURS[tone(word)]
 
 
-def outcome(status: str, passed: bool | None) -> str:
+def outcome(status: str, passed: bool | None, outage: str | None = None) -> str:
+    if outage is not None:
+        return "outage"
     return status if status != "finished" else {True: "passed", False: "failed", None: "ungraded"}[passed]
 
 

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from replay.labels.clusters import cluster_labels
 from replay.labels.flags import runs_flag, whose_flags
 from replay.recordings.label_choice import LabelSources, choose_labels
+from replay.recordings.outage_marks import explained, outage_of
 from replay.recordings.reading.runs import Selection, select
 from replay.trials.replacement import Replacement
 from replay.workers.requests import Loaded
@@ -89,6 +90,8 @@ def require_check(code: Loaded) -> Loaded:
 
 def require_failure(subject: Replacement) -> Replacement:
     require_check(subject.code)
+    if outage := outage_of(subject.store, subject.run):
+        raise InputError(explained(subject.run, outage))
     if subject.passed:
         raise InputError(
             f"Run {subject.run.id} passes its check, so there is no failure to explain. `replay runs --failed` "

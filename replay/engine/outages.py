@@ -76,17 +76,23 @@ class Accounts:
 
 def unmended(steps: Sequence[Step]) -> str | None:
     """The first outage in a run that no later call with the same name and input made good."""
+    for step in unmended_steps(steps):
+        return f"{step.name} (step {step.step}): {(step.end and step.end.error) or 'an error status'}"
+    return None
+
+
+def unmended_steps(steps: Sequence[Step]) -> list[Step]:
     last_success = {
         (step.name, step.digest): step.event
         for step in steps
         if step.end and step.end.ending in ("returned", "abandoned") and not step.end.closing.outage
     }
-    for step in steps:
-        end = step.end
-        if end and end.closing.outage and end.origin != "reused":
-            if last_success.get((step.name, step.digest), 0) < end.event:
-                return f"{step.name} (step {step.step}): {end.error or 'an error status'}"
-    return None
+    return [
+        step
+        for step in steps
+        if (end := step.end) and end.closing.outage and end.origin != "reused"
+        if last_success.get((step.name, step.digest), 0) < end.event
+    ]
 
 
 def gave_up(run: Run, recorded: Run) -> str | None:

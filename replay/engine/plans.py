@@ -35,6 +35,8 @@ class Plan(Struct, frozen=True):
     """As `reach`, but only those whose body is the user's code, and so may read what is not in its input."""
     hold: frozenset[int] = frozenset()
     """Recorded irreversible steps. A call that is paired with one gets its reply whatever its input, and never runs."""
+    redo: frozenset[int] = frozenset()
+    """Recorded steps that count as having no result, as if the run had been cut short in them."""
     enter: frozenset[int] = frozenset()
     """Recorded steps to enter, besides those around a swap."""
     changed_code_live: bool = False

@@ -63,7 +63,7 @@ async def conclude(
     ended_at = now()
     if reply.error is not None:
         error = summary(reply.error)
-        recorded = session.playback and session.playback.run.end
+        recorded = None if session.plan.fire else session.playback and session.playback.run.end
         as_recorded = recorded and recorded.error_type == type(reply.error).__name__
         is_outage = session.is_new_outage(reply.error) and not as_recorded
         details = RunDetails(traceback=users_traceback(reply.error), outage=error if is_outage else None)

@@ -12,6 +12,7 @@ from replay.judges import opinions
 from replay.judges.disagreements import AgentEstimates, Disagreement, SwapFindings, disagreements_of
 from replay.labels.flags import runs_flag
 from replay.recordings.label_choice import author_named, caveat_of
+from replay.recordings.outage_marks import left_out, outage_of
 from replay.recordings.reading.runs import Selection, select
 from replay.wording import Suggestion, count, listing
 from replay_store.database import StorePath
@@ -47,7 +48,9 @@ def agents(*, judge: str | None = None, runs: Selection = "all", store: StorePat
 
 
 def agents_of(store: Store, runs: list[Run], judge: str | None = None) -> AgentsResult:
-    among = with_replays(store, runs)
+    lost = {run.id for run in runs if outage_of(store, run)}
+    runs = [run for run in runs if run.id not in lost]
+    among = with_replays(store, runs) - lost
     scorers = opinions.judges_of(store, "score")
     judge = author_named(judge, scorers) if judge else next(reversed(scorers), None)
     given = {} if judge is None else opinions.opinions_of(store, "score", judge)
@@ -82,7 +85,7 @@ def agents_of(store: Store, runs: list[Run], judge: str | None = None) -> Agents
         judge=judge,
         judge_caveat=judge and caveat_of(store, judge),
         ablation=experiment,
-        warnings=_warnings(rows, runs),
+        warnings=_warnings(rows, runs) + left_out(lost),
         next=_next(store, rows, runs, judge, experiment),
     )
 

@@ -20,6 +20,7 @@ from replay.judges.models import ANSWER_TOKENS, ModelJudge
 from replay.judges.opinions import AgentScore, Opinion
 from replay.labels.queues import needs_grade
 from replay.recordings.label_choice import caveat_of
+from replay.recordings.outage_marks import without_outages
 from replay.recordings.reading.runs import ORIGINALS, Selection, select
 from replay.recordings.reading.show import view_of
 from replay.wording import Suggestion, count, listing
@@ -151,8 +152,9 @@ def _refuse_unused(limits: Limits, *, by_function: bool) -> None:
 
 def _chosen(store: Store, task: JudgeTask, runs: Selection | None) -> list[Run]:
     if runs is not None:
-        return select(store, runs)
-    return [run for run in store.runs(purposes=ORIGINALS) if task == "score" or run.failed or needs_grade(run)]
+        return without_outages(store, select(store, runs))
+    originals = store.runs(purposes=ORIGINALS)
+    return without_outages(store, (run for run in originals if task == "score" or run.failed or needs_grade(run)))
 
 
 def _keys(store: Store, task: JudgeTask, runs: list[Run]) -> list[Key]:
@@ -162,7 +164,10 @@ def _keys(store: Store, task: JudgeTask, runs: list[Run]) -> list[Key]:
             keys += [(run.id, step.step) for step in replies_of(steps)] if task == "score" else [(run.id, None)]
     if not keys:
         lacking = "has an agent's reply" if task == "score" else "has failed and has steps"
-        raise InputError(f"There is nothing to judge: no chosen run {lacking}. See `replay runs`, and give --runs.")
+        raise InputError(
+            f"There is nothing to judge: no chosen run {lacking}, leaving out those that failed in an outage. See "
+            "`replay runs`, and give --runs."
+        )
     return keys
 
 

@@ -13,8 +13,10 @@ from replay.labels.authors import AuthorAgreement, between_people
 from replay.labels.flags import runs_flag, whose_flags
 from replay.labels.handoffs import receiver_of
 from replay.labels.queues import waiting
+from replay.labels.votes import Votes
 from replay.recordings.failure_modes import fold, mode_key, mode_name, usual_spelling
 from replay.recordings.label_choice import GIVERS, LabelSources, choose_labels
+from replay.recordings.outage_marks import left_out, outage_of
 from replay.recordings.reading.runs import Selection, select
 from replay.stats.flatness import expected_counts, flatness
 from replay.stats.proportions import wilson
@@ -26,7 +28,7 @@ from replay_store.store import Store
 from replay_store.trees import StepTree
 
 FEWEST_LABELS = 10
-"""Below this, nothing is said of the spread."""
+"""With fewer tasks labelled, nothing is said of the spread."""
 NO_MODE = "unspecified"
 _EXAMPLES = 3
 
@@ -45,8 +47,11 @@ class Group(Struct, frozen=True, kw_only=True):
     """What `batch --cluster` takes."""
     runs: list[int]
     share: float
+    """Of the tasks, not of the runs."""
     interval: tuple[float, float]
     """95% Wilson."""
+    tasks: float = 0.0
+    """Each task counts once. One whose repeats are labelled differently is split among their groups."""
 
 
 class Cluster(Group, frozen=True, kw_only=True):
@@ -75,6 +80,8 @@ class Clusters(Struct, frozen=True, kw_only=True):
     p_value: float | None
     """Of a spread this uneven, if labels fell in proportion to the steps taken."""
     labels: int
+    tasks: int = 0
+    """How many different tasks the labelled runs have."""
     source: LabelSources
     authors: list[str]
     clusters: list[Cluster]
@@ -107,16 +114,20 @@ def cluster_labels(
 ) -> list[Label]:
     """The standing labels of a cluster, one for each of its runs. An agent's or a hand-off's name does too."""
     chosen = choose_labels(store, source, author)
-    labels = [label for label in chosen.labels if label.kind == "deviation"]
+    labels, _ = _deviations(store, chosen.labels)
     if not labels:
         raise NotFound(f"There is no cluster {name!r}: no run has a label yet. Start with `replay annotate`.")
+    votes = Votes(store, labels)
     agent, _, mode = name.partition("/")
-    groups: list[Group] = [*_by_mode(labels)]
+    groups: list[Group] = [*_by_mode(labels, votes)]
     wanted = {_name_key(name), _name_key(f"{agent}/{mode_name(mode)}")} if mode else {_name_key(name)}
     found = [group for group in groups if group.name == name] or [g for g in groups if _name_key(g.name) in wanted]
     if not found:
         trees = {label.run: StepTree(store.steps(label.run)) for label in labels}
-        groups += [*_by_agent(labels, _steps_taken(labels, trees)), *_by_handoff(store, labels, trees)]
+        groups += [
+            *_by_agent(labels, votes, _steps_taken(labels, votes, trees)),
+            *_by_handoff(store, labels, votes, trees),
+        ]
         found = [group for group in groups if _name_key(group.name) in wanted]
     if not found:
         known = near_names(name, (group.name for group in groups if isinstance(group, Cluster)), "clusters")
@@ -129,12 +140,18 @@ def clusters_of(
 ) -> Clusters:
     among = None if runs is None else {run.id for run in select(store, runs)}
     chosen = choose_labels(store, source, author, among)
-    labels = [label for label in chosen.labels if label.kind == "deviation"]
+    labels, lost = _deviations(store, chosen.labels)
+    votes = Votes(store, labels)
     trees = {label.run: StepTree(store.steps(label.run)) for label in labels}
-    taken = _steps_taken(labels, trees)
-    by_mode, by_agent = _by_mode(labels), _by_agent(labels, taken)
-    p_value = flatness([fold(label.agent) for label in labels], taken) if len(labels) >= FEWEST_LABELS else None
-    spread, finding = _reading(by_agent, len(labels), p_value, len(expected_counts(taken)))
+    taken = _steps_taken(labels, votes, trees)
+    by_mode, by_agent = _by_mode(labels, votes), _by_agent(labels, votes, taken)
+    held = {fold(agent.name): agent.tasks for agent in by_agent}
+    p_value = flatness(held, taken) if votes.tasks >= FEWEST_LABELS else None
+    spread, finding = _reading(by_agent, votes.tasks, p_value, len(expected_counts(taken)))
+    if votes.tasks < len(labels):
+        finding += (
+            f" Each task counts once: the {len(labels)} labelled runs are repeats of {count(votes.tasks, 'task')}."
+        )
     seen = {label.run for label in chosen.labels}
     unlabelled = [run.id for run in waiting(store) if run.failed and run.id not in seen]
     unlabelled = [run for run in unlabelled if among is None or run in among]
@@ -145,17 +162,25 @@ def clusters_of(
         spread=spread,
         p_value=p_value,
         labels=len(labels),
+        tasks=votes.tasks,
         source=chosen.source,
         authors=sorted({label.author for label in labels}),
         clusters=by_mode,
         agents=by_agent,
-        handoffs=_by_handoff(store, labels, trees),
+        handoffs=_by_handoff(store, labels, votes, trees),
         fine=[label.run for label in chosen.labels if label.kind == "fine"],
         unlabelled=unlabelled,
         agreement=people,
-        warnings=chosen.warnings + _counted_twice(store, labels),
+        warnings=chosen.warnings + left_out(lost) + _counted_twice(store, labels),
         next=_next(store, by_mode, unlabelled, whose_flags(source, author), whole=runs is None),
     )
+
+
+def _deviations(store: Store, labels: list[Label]) -> tuple[list[Label], set[int]]:
+    """Those that count, and the runs whose label does not, since they failed in an outage."""
+    marked = [label for label in labels if label.kind == "deviation"]
+    lost = {label.run for label in marked if outage_of(store, store.run(label.run))}
+    return [label for label in marked if label.run not in lost], lost
 
 
 def _name_key(name: str) -> str:
@@ -166,20 +191,20 @@ def _slug(text: str) -> str:
     return re.sub(r"[\s_-]+", "-", text.lower())
 
 
-def _grouped(labels: Iterable[Label], key: Callable[[Label], K]) -> list[tuple[K, list[Label]]]:
+def _grouped(labels: Iterable[Label], votes: Votes, key: Callable[[Label], K]) -> list[tuple[K, list[Label]]]:
     groups: dict[K, list[Label]] = {}
     for label in labels:
         groups.setdefault(key(label), []).append(label)
-    return sorted(groups.items(), key=lambda group: (-len(group[1]), group[0]))
+    return sorted(groups.items(), key=lambda group: (-votes.of(group[1]), group[0]))
 
 
 def _agent_name(members: list[Label]) -> str:
     return usual_spelling(label.agent or "unknown" for label in members)
 
 
-def _by_mode(labels: list[Label]) -> list[Cluster]:
+def _by_mode(labels: list[Label], votes: Votes) -> list[Cluster]:
     found = []
-    for _, members in _grouped(labels, lambda label: (fold(label.agent), mode_key(label.mode) or NO_MODE)):
+    for _, members in _grouped(labels, votes, lambda label: (fold(label.agent), mode_key(label.mode) or NO_MODE)):
         agent = _agent_name(members)
         mode = usual_spelling(mode_name(label.mode or "") for label in members) or None
         shown = sorted(members, key=lambda label: not label.note)[:_EXAMPLES]
@@ -189,8 +214,9 @@ def _by_mode(labels: list[Label]) -> list[Cluster]:
                 agent=agent,
                 mode=mode,
                 runs=[label.run for label in members],
-                share=len(members) / len(labels),
-                interval=wilson(len(members), len(labels)),
+                share=votes.of(members) / votes.tasks,
+                interval=wilson(votes.of(members), votes.tasks),
+                tasks=votes.of(members),
                 examples=[ClusterExample(label.run, label.step, label.note) for label in shown],
                 substitutes=sum(label.substitute is not None for label in members),
             )
@@ -198,21 +224,22 @@ def _by_mode(labels: list[Label]) -> list[Cluster]:
     return found
 
 
-def _by_agent(labels: list[Label], taken: list[Counter[str]]) -> list[AgentShare]:
+def _by_agent(labels: list[Label], votes: Votes, taken: list[dict[str, float]]) -> list[AgentShare]:
     expected = expected_counts(taken)
     return [
         AgentShare(
             name=_agent_name(members),
             runs=[label.run for label in members],
-            share=len(members) / len(labels),
-            interval=wilson(len(members), len(labels)),
-            expected_share=expected[key] / len(labels),
+            share=votes.of(members) / votes.tasks,
+            interval=wilson(votes.of(members), votes.tasks),
+            tasks=votes.of(members),
+            expected_share=expected[key] / votes.tasks,
         )
-        for key, members in _grouped(labels, lambda label: fold(label.agent))
+        for key, members in _grouped(labels, votes, lambda label: fold(label.agent))
     ]
 
 
-def _by_handoff(store: Store, labels: list[Label], trees: dict[int, StepTree]) -> list[Handoff]:
+def _by_handoff(store: Store, labels: list[Label], votes: Votes, trees: dict[int, StepTree]) -> list[Handoff]:
     receivers = {
         label.run: receiver_of(store, label.run, trees[label.run], label.step)
         for label in labels
@@ -225,32 +252,34 @@ def _by_handoff(store: Store, labels: list[Label], trees: dict[int, StepTree]) -
             sender=_agent_name(members),
             receiver=receivers[members[0].run],
             runs=[label.run for label in members],
-            share=len(members) / len(labels),
-            interval=wilson(len(members), len(labels)),
+            share=votes.of(members) / votes.tasks,
+            interval=wilson(votes.of(members), votes.tasks),
+            tasks=votes.of(members),
         )
-        for _, members in _grouped(placed, lambda label: (fold(label.agent), fold(receivers[label.run])))
+        for _, members in _grouped(placed, votes, lambda label: (fold(label.agent), fold(receivers[label.run])))
     ]
 
 
-def _steps_taken(labels: list[Label], trees: dict[int, StepTree]) -> list[Counter[str]]:
-    """For each labelled run, each agent's steps. Whoever is labelled took at least one."""
-    taken = []
+def _steps_taken(labels: list[Label], votes: Votes, trees: dict[int, StepTree]) -> list[dict[str, float]]:
+    """For each labelled task, each agent's share of the steps. Whoever is labelled took at least one."""
+    taken: dict[Hashable, list[Counter[str]]] = {}
     for label in labels:
         steps = [step for step in trees[label.run].steps.values() if step.agent and step.kind != "value"]
-        taken.append(Counter(fold(agent_of(step)) for step in steps) | Counter([fold(label.agent)]))
-    return taken
+        in_run = Counter(fold(agent_of(step)) for step in steps) | Counter([fold(label.agent)])
+        taken.setdefault(votes.task_of[label.run], []).append(in_run)
+    return [expected_counts(repeats) for repeats in taken.values()]
 
 
 def _reading(agents: list[AgentShare], total: int, p_value: float | None, team: int) -> tuple[Spread, str]:
     if not agents:
         return "too_few", "No run has a first deviation marked yet, so there are too few labels to tell anything."
     top = agents[0]
-    holds = f"{top.name} holds {len(top.runs)} of {count(total, 'first deviation')}"
+    holds = f"{top.name} holds {round(top.tasks, 1):g} of {count(total, 'first deviation')}"
     if p_value is None:
-        return "too_few", f"{holds}. Under {FEWEST_LABELS} labels are too few to tell how they are spread."
+        return "too_few", f"{holds}. Under {FEWEST_LABELS} labelled tasks are too few to tell how they are spread."
     if team == 1:
         return "one_agent", f"{top.name} is the only agent in these runs, so look at the modes."
-    if 2 * len(top.runs) < total:
+    if 2 * top.tasks < total:
         if p_value >= 0.05:
             return "flat", (
                 f"The spread is flat: {total} labels cannot be told from ones that fall on agents in proportion to "
@@ -261,7 +290,7 @@ def _reading(agents: list[AgentShare], total: int, p_value: float | None, team: 
             f"No agent holds half of the {total} first deviations, but the spread is uneven: {excess.name} has "
             f"{excess.share:.0%} of them, with {excess.expected_share:.0%} of the steps."
         )
-    if len(agents) > 1 and len(agents[1].runs) == len(top.runs):
+    if len(agents) > 1 and agents[1].tasks == top.tasks:
         return "uneven", f"{top.name} and {agents[1].name} each hold half of the {total} first deviations."
     finding = f"{holds}. That is a design finding: look at its brief and its job, not at the runs one by one."
     if top.interval[0] <= top.expected_share:
@@ -275,7 +304,7 @@ def _counted_twice(store: Store, labels: list[Label]) -> list[str]:
     if not later:
         return []
     return [
-        f"Some labelled runs ({listing(later)}) are replays of others, so those failures count both before and "
+        f"Some labelled runs ({listing(later)}) are replays of others, so their labels mix failures from before and "
         f"after a change. For after alone: {runs_flag(later)}"
     ]
 

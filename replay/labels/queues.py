@@ -14,6 +14,7 @@ from replay.inputs.text import parse_json
 from replay.labels.annotate import author_or_default, give_grade, mark, own_label, save
 from replay.labels.authors import AuthorAgreement, between_people
 from replay.recordings.failure_modes import Mode, modes_on_offer
+from replay.recordings.outage_marks import without_outages
 from replay.recordings.reading.runs import ORIGINALS, Selection, select
 from replay.recordings.substitutes import Source
 from replay.wording import Suggestion, count
@@ -46,7 +47,8 @@ class _Action(Struct, frozen=True):
 
 
 def waiting(store: Store, author: str | None = None) -> list[Run]:
-    """Failures that moved, then other failures, then runs with no grade, which no person has labelled.
+    """Failures that moved, then other failures, then runs with no grade, which no person has labelled. A run
+    that failed in an outage is none of these.
 
     With `author`, those that this person has not, whoever else has. A label by a judge or an experiment
     takes no run out: people's labels are what those are checked against.
@@ -55,7 +57,7 @@ def waiting(store: Store, author: str | None = None) -> list[Run]:
     moved = [store.run(number) for number in sorted({note.run for note in store.notes(REQUEUE) if note.run})]
     ordered = [run for run in moved if not run.passed]
     ordered += [run for outcome in ("failed", "ungraded") for run in store.runs(purposes=ORIGINALS, outcome=outcome)]
-    return list({run.id: run for run in ordered if run.id not in done}.values())
+    return without_outages(store, {run.id: run for run in ordered if run.id not in done}.values())
 
 
 def needs_grade(run: Run) -> bool:

@@ -116,7 +116,7 @@ class Runner:
                 raise ReplayError(f"That {kind} is still going on, in run {run.id}. Wait for it, or stop it.")
             self._earlier.setdefault(run.slot, []).append(run)
             attempts = self._interrupted.pop(run.slot, [])
-            if run.status == "interrupted":
+            if run.status in ("interrupted", "blocked"):
                 self._interrupted[run.slot] = [*attempts, run.id]
         return self.experiment
 

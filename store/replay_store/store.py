@@ -168,6 +168,14 @@ class Store:
                 starts.record(row[:split], end=None if row[split] is None else ends.record(row[split:])) for row in rows
             ]
 
+    def met_outage(self, run: int) -> bool:
+        """Whether any step ended in an outage: much quicker than `steps`."""
+        found = self.database.rows(
+            "SELECT 1 FROM step_ends WHERE id BETWEEN ? AND ? AND instr(closing, ?) LIMIT 1",
+            (step_id(run, 1), step_id(run, _LAST_STEP), '"outage":true'),
+        )
+        return bool(found)
+
     def last_step(self, run: int) -> int:
         """0 if the run has no steps."""
         found = self.database.rows(

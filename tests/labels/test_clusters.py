@@ -167,3 +167,20 @@ def test_the_suggested_batch_takes_the_labels_that_were_clustered(project):
     label(run, 2, author="rules@1", source="judge")
     assert "--cluster finder/unspecified --source judge " in replay.clusters(source="judge").next[0].command
     assert "--runs 1 --author rules@1 " in replay.clusters(runs=1, author="rules@1").next[0].command
+
+
+def test_a_task_counts_once_however_often_it_was_repeated(project):
+    for _ in range(12):
+        label(log(task="same"), 1)
+    found = replay.clusters()
+    assert (found.spread, found.labels, found.tasks) == ("too_few", 12, 1)
+    assert "12 labelled runs are repeats of 1 task" in found.finding
+
+    labelled([1, 2, 3, 4] * 2 + [2, 3, 4])
+    found = replay.clusters()
+    assert (found.spread, found.p_value, {agent.share for agent in found.agents}) == ("flat", 1, {0.25})
+
+    for _ in range(12):
+        label(log(task="same"), 2)
+    assert {agent.name: agent.tasks for agent in replay.clusters().agents[::3]} == {"finder": 3.5, "lead": 2.5}
+    assert "tasks" in project.cli("clusters").stdout

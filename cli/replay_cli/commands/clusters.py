@@ -53,10 +53,12 @@ def render(result: Clusters) -> None:
 
 def _groups(title: str, groups: Sequence[Group], steps: Sequence[str] = ()) -> None:
     screen.heading(title)
+    repeats = any(group.tasks != len(group.runs) for group in groups)
     rows = [
         (
             group.name,
             len(group.runs),
+            *([f"{round(group.tasks, 1):g}"] if repeats else []),
             f"{group.share:.0%}",
             "{:.0%} to {:.0%}".format(*group.interval),
             *steps[at : at + 1],
@@ -64,5 +66,13 @@ def _groups(title: str, groups: Sequence[Group], steps: Sequence[str] = ()) -> N
         )
         for at, group in enumerate(groups)
     ]
-    header = ["name", "runs", "share", "95% interval", *(["of the steps"] if steps else []), ""]
+    header = [
+        "name",
+        "runs",
+        *(["tasks"] if repeats else []),
+        "share",
+        "95% interval",
+        *(["of the steps"] if steps else []),
+        "",
+    ]
     screen.table(header, rows, right=range(1, len(header) - 1), indent="  ")

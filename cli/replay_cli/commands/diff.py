@@ -67,9 +67,9 @@ def render(result: RunDiff) -> None:
     screen.heading("Outcome")
     screen.say(
         f"  Run {a.id}: ",
-        screen.outcome(a.status, a.passed),
+        screen.outcome(a.status, a.passed, a.outage),
         f". Run {b.id}: ",
-        screen.outcome(b.status, b.passed),
+        screen.outcome(b.status, b.passed, b.outage),
         ".",
     )
     differences("output", result.output, 5)

@@ -46,7 +46,7 @@ def render(result: RecordResult) -> None:
     screen.say(screen.paint(recorded(result.runs), "bold"))
     if result.stopped:
         screen.say(f"{result.stopped} {count(result.planned, 'run')} had been planned.")
-    if broken := [run for run in result.runs if run.status != "finished"]:
+    if broken := [run for run in result.runs if run.status != "finished" or run.outage]:
         screen.say()
         run_table(broken[:20])
         screen.say()

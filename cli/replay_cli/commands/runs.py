@@ -11,7 +11,7 @@ from replay_cli.terminal.runs import run_table, tally
 
 
 @click.command("runs")
-@click.option("--failed", is_flag=True, help="Only runs that failed, crashed or timed out.")
+@click.option("--failed", is_flag=True, help="Only runs that failed, crashed or timed out, and not in an outage.")
 @click.option("--all", is_flag=True, help="Also replays and the runs of experiments.")
 @click.option("--limit", type=click.IntRange(0), metavar="N", help="Only the newest N.")
 @options.common
@@ -28,7 +28,7 @@ def render(result: RunList) -> None:
     if not result.runs:
         screen.say("No runs. Record some with `replay record`, or leave out a filter.")
         return
-    failed = [run for run in result.runs if run.passed is False]
+    failed = [run for run in result.runs if run.passed is False and not run.outage]
     screen.say(screen.paint(f"{count(len(result.runs), 'run')}: {tally(result.runs)}.", "bold"))
     screen.say()
     run_table(result.runs)

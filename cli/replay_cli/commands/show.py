@@ -43,7 +43,7 @@ def render(view: RunView) -> None:
         )
     elif view.status == "interrupted":
         screen.suggestions([Suggestion("Finish it", f"replay resume --run {view.id}")])
-    elif agents:
+    elif agents and view.outage is None:
         first = f"--run {view.id} --step {agents[0].step}"
         screen.suggestions(
             [

@@ -102,8 +102,8 @@ def present(result: T, as_json: bool, as_text: Callable[[T], None]) -> None:
 # Parts that many results have
 
 
-def outcome(status: str, passed: bool | None) -> Painted:
-    word = phrases.outcome(status, passed)
+def outcome(status: str, passed: bool | None, outage: str | None = None) -> Painted:
+    word = phrases.outcome(status, passed, outage)
     return paint(word, _OUTCOME_COLOURS.get(word, "yellow"))
 
 

@@ -21,7 +21,7 @@ def render_run(view: RunView) -> None:
     ]
     screen.say(
         screen.paint(f"Run {view.id} ", "bold"),
-        screen.outcome(view.status, view.passed),
+        screen.outcome(view.status, view.passed, view.outage),
         f" ({', '.join(filter(None, facts))})",
     )
     rows = [("input", glimpse(view.input, room))]

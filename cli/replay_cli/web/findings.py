@@ -86,7 +86,7 @@ def _labelled_step(store: Store, label: Label) -> Node:
         "header",
         h("h3", parts.run_link(run.id, label.step, f"Run {run.id}, step {label.step}")),
         parts.agent(label.agent),
-        parts.outcome(run.status, run.passed),
+        parts.outcome(run.status, run.passed, outline.run.outage),
     )
     return h(
         "article.step",

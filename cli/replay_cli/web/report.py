@@ -11,7 +11,7 @@ from replay.inputs.text import File
 from replay.judges.agents import agents_of
 from replay.labels.clusters import clusters_of
 from replay.recordings.label_choice import LabelSources
-from replay.recordings.reading.runs import select
+from replay.recordings.reading.runs import failures, select
 from replay.traces.exports.targets import replacing, start_of
 from replay.wording import Suggestion, count, listing
 from replay_cli import phrases
@@ -93,4 +93,4 @@ def _of_store(store: Store, source: LabelSources | None) -> tuple[str, list[Acco
     if unfinished := [each.id for each in every if each.status != "finished"]:
         limits.append(f"Left out, since they have no result: experiments {listing(unfinished)}.")
     systems = listing(sorted({run.system for run in runs}), 4) or store.path.name
-    return f"{systems}: {count(len(runs), 'run')}, {sum(run.failed for run in runs):,} failed", told, limits
+    return f"{systems}: {count(len(runs), 'run')}, {len(failures(store)):,} failed", told, limits

@@ -109,6 +109,8 @@ def _obstacle(match: Match, step: Step, plan: Plan, situation: Situation) -> Why
         return "unstorable"
     if not match.exact:
         return "input"
+    if step.step in plan.redo:
+        return "unfinished"
     if step.end is None:
         return None if situation.run_ended else "unfinished"
     if step.end.closing.unstorable:

@@ -49,7 +49,7 @@ def demo(
         if [(run.system, run.task, run.status) for run in earlier] == [
             (SYSTEM, each.task.id, "finished") for each in suite
         ]:
-            recorded = RecordResult(runs=[summary_of(run) for run in earlier], planned=len(suite))
+            recorded = RecordResult(runs=[summary_of(runner.store, run) for run in earlier], planned=len(suite))
         else:
             code, problems = runner.load(Program(SYSTEM, str(home)), suite, fire=True)
             runner.begin("record", {"system": SYSTEM, "demo": True})

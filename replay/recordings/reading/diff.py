@@ -74,8 +74,8 @@ def diff_of(store: Store, a: Run, b: Run) -> RunDiff:
     inputs = _listed(store.plain(a.input), store.plain(b.input))
     outputs = _listed(_result(store, a.end), _result(store, b.end))
     return RunDiff(
-        a=summary_of(a),
-        b=summary_of(b),
+        a=summary_of(store, a),
+        b=summary_of(store, b),
         same=not (earliest or inputs or outputs),
         first=rows[min(earliest)[1] - 1] if earliest else None,
         input=inputs,

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from replay.recordings.outage_marks import explained
 from replay.recordings.reading.histories import History, Repeat
 from replay.recordings.reading.runs import RunSummary, summary_of
 from replay.recordings.reading.show import LabelView, StepView, label_views, step_view
@@ -56,8 +57,10 @@ def outline_of(store: Store, run: Run) -> Outline:
     warnings = list(end.details.warnings) if end else []
     if end and end.details.check_error:
         warnings.append(f"The check failed, so the run is not graded: {end.details.check_error}")
+    summary = summary_of(store, run)
+    warnings += [explained(run, summary.outage)] if summary.outage else []
     return Outline(
-        run=summary_of(run),
+        run=summary,
         system=run.system,
         started_at=run.started_at,
         input=store.plain(run.input),

@@ -1,10 +1,11 @@
 """`runs`: which runs a store holds, and choosing some of them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from replay.recordings.outage_marks import outage_of, without_outages
 from replay_store.database import StorePath
 from replay_store.errors import InputError
 from replay_store.records import Purpose, Run, Status
@@ -13,7 +14,8 @@ from replay_store.store import Store
 ORIGINALS: tuple[Purpose, ...] = ("record", "import")
 
 Selection = int | str | Iterable[int | str]
-"""Run numbers, or text such as "3,7-9", "failed", "passed" or "all". The words leave out replays."""
+"""Run numbers, or text such as "3,7-9", "failed", "passed" or "all". The words leave out replays, and
+"failed" leaves out runs that failed in an outage."""
 
 
 class RunSummary(Struct, frozen=True, kw_only=True):
@@ -27,6 +29,8 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     family: str | None
     seconds: float | None
     error: str | None
+    outage: str | None = None
+    """The outage in which it failed. Such a run is not among the failures."""
 
 
 class RunList(Struct, frozen=True):
@@ -38,7 +42,7 @@ def is_untimed(run: Run) -> bool:
     return run.setup.untimed
 
 
-def summary_of(run: Run) -> RunSummary:
+def summary_of(store: Store, run: Run) -> RunSummary:
     return RunSummary(
         id=run.id,
         task=run.task,
@@ -50,6 +54,7 @@ def summary_of(run: Run) -> RunSummary:
         family=run.family,
         seconds=None if run.end is None or is_untimed(run) else round(run.end.ended_at - run.started_at, 6),
         error=run.end and run.end.error,
+        outage=outage_of(store, run),
     )
 
 
@@ -58,8 +63,18 @@ def runs(*, failed: bool = False, all: bool = False, limit: int | None = None, s
     if limit is not None and limit < 0:
         raise InputError(f"--limit must be 0 or more, not {limit}.")
     with Store(store) as opened:
-        found = opened.runs(purposes=None if all else ORIGINALS, outcome="failed" if failed else None, last=limit)
-    return RunList([summary_of(run) for run in found])
+        purposes = None if all else ORIGINALS
+        found = failures(opened, purposes, limit) if failed else opened.runs(purposes=purposes, last=limit)
+        return RunList([summary_of(opened, run) for run in found])
+
+
+def failures(store: Store, purposes: Sequence[Purpose] | None = ORIGINALS, last: int | None = None) -> list[Run]:
+    """The runs that failed, and not in an outage, oldest first."""
+    found: list[Run] = []
+    before = None
+    while batch := store.runs(purposes=purposes, outcome="failed", before=before, last=last and last - len(found)):
+        found, before = without_outages(store, batch) + found, batch[0].id
+    return found
 
 
 def select(store: Store, selection: Selection) -> list[Run]:
@@ -71,7 +86,9 @@ def select(store: Store, selection: Selection) -> list[Run]:
 
 
 def _select_part(store: Store, part: str) -> list[Run]:
-    if part in ("all", "failed", "passed"):
+    if part == "failed":
+        return failures(store)
+    if part in ("all", "passed"):
         return store.runs(purposes=ORIGINALS, outcome=None if part == "all" else part)
     if span := re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", part):
         first, last = store.run(int(span[1])), store.run(int(span[2] or span[1]))

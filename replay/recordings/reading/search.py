@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from replay.recordings.failure_modes import fold, mode_key, mode_name
+from replay.recordings.outage_marks import outage_of
 from replay.recordings.reading.runs import ORIGINALS, RunSummary, summary_of
 from replay.recordings.reading.show import LabelView, label_views
 from replay.values.differences import leaves, shorten, text_of
@@ -90,6 +91,8 @@ def find_runs(store: Store, query: RunQuery, size: int = PAGE, patience: float =
         looked_at = run.id
         if query.label and not _has_label(store.standing_labels(run.id), query.label):
             continue
+        if query.outcome == "failed" and outage_of(store, run):
+            continue
         hit = finder.in_run(run) if finder else None
         if finder and hit is None:
             continue
@@ -150,11 +153,11 @@ def _has_label(labels: list[Label], wanted: str) -> bool:
 
 
 def _row(store: Store, run: Run, hit: Hit | None) -> RunRow:
-    summary, given = summary_of(run), store.plain(run.input)
+    summary, given = summary_of(store, run), store.plain(run.input)
     return RunRow(
         **{name: getattr(summary, name) for name in summary.__struct_fields__},
         input=shorten(given if isinstance(given, str) else text_of(given), _GLIMPSE),
-        failed=run.failed,
+        failed=run.failed and summary.outage is None,
         slot=run.slot,
         steps=store.last_step(run.id),
         replays=store.count_replays(run.id),

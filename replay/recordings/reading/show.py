@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from replay.engine import outages
 from replay.recordings.label_choice import with_caveats
+from replay.recordings.outage_marks import explained
 from replay.recordings.reading.effects import WorldChange, world_changes
 from replay.recordings.reading.runs import RunSummary, is_untimed, summary_of
 from replay_store.database import StorePath
@@ -108,10 +109,13 @@ def view_of(store: Store, run: Run, only_step: int | None = None) -> RunView:
     warnings = list(end.details.warnings) if end else []
     if end and end.details.check_error:
         warnings.append(f"The check failed, so the run is not graded: {end.details.check_error}")
-    if outage := outages.unmended(steps):
+    summary = summary_of(store, run)
+    if summary.outage is not None:
+        warnings.append(explained(run, summary.outage))
+    elif outage := outages.unmended(steps):
         warnings.append(f"An outage was not made good by a retry: {outage}")
     return RunView(
-        **asdict(summary_of(run)),
+        **asdict(summary),
         system=run.system,
         input=store.plain(run.input),
         expected=store.plain(run.expected),

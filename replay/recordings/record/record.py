@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Unpack
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from replay.engine.plans import Plan
 from replay.inputs.suites import SuiteTask, Tasks, read_tasks
+from replay.recordings.outage_marks import outage_of, past_outages
 from replay.recordings.reading.runs import RunSummary, Selection, summary_of
 from replay.recordings.record.from_runs import EarlierRuns, load_sources
 from replay.recordings.record.second_look import SecondLook, compare
@@ -22,6 +24,7 @@ from replay_store.codec.encode import encode
 from replay_store.database import StorePath
 from replay_store.errors import InputError
 from replay_store.records import Run, Step
+from replay_store.store import Store
 
 
 class RecordResult(Struct, frozen=True, kw_only=True):
@@ -55,7 +58,7 @@ def record(
     """Record `repeats` runs of each task, each in its own process. Irreversible tools fire.
 
     `config` gives settings, and `off` names switches and modules to turn off. With `continue_`, the same
-    suite goes on from where it was interrupted.
+    suite goes on from where it was interrupted, and runs that failed in an outage are made again.
 
     `from_runs` takes the tasks from those runs, such as imported traces; `input_path` picks a part of each
     one's input, and `tasks` then only supplies the expected answers that they lack.
@@ -116,6 +119,7 @@ def record_problems(
             f"{position}/{repeat}",
             repeat,
             from_run=links[position - 1] if links else None,
+            stands=partial(_stands, runner.store),
         )
         for position, problem in enumerate(problems, 1)
         for repeat in range(1, repeats + 1)
@@ -135,14 +139,16 @@ def record_problems(
     runs += runner.run_all(requests(planned[1:]))
 
     reruns = compare(runner.store, sources, runs)
+    summaries = [summary_of(runner.store, run) for run in runs]
+    found = _outage_warnings(summaries) + _suite_warnings(code, plan, runs) + _expectation_warnings(runner, runs)
     result = RecordResult(
-        runs=[summary_of(run) for run in runs],
+        runs=summaries,
         planned=len(planned),
         stopped=runner.budget.exhausted,
         cost=runner.cost(),
         sources=reruns,
-        warnings=[*warnings, *unreplayable, *_suite_warnings(code, plan, runs) + _expectation_warnings(runner, runs)],
-        next=_next(runs),
+        warnings=[*warnings, *unreplayable, *found],
+        next=_next(runs, {run.id for run in summaries if run.outage}),
     )
     if all(run.status != "interrupted" for run in runs) and len(runs) == len(planned):
         runner.finish(result)
@@ -160,6 +166,15 @@ def _replay_warnings(runner: Runner, first: Run) -> list[str]:
         return verified.warnings
     return [
         f"Run {first.id} cannot be replayed. {divergence.what} {divergence.cause} See `replay verify --run {first.id}`."
+    ]
+
+
+def _outage_warnings(runs: list[RunSummary]) -> list[str]:
+    if not (lost := [run for run in runs if run.outage]):
+        return []
+    return [
+        f"{count(len(lost), 'run')} failed in an outage ({listing([run.id for run in lost], 6)}), which counts against "
+        f"no agent. In run {lost[0].id}: {lost[0].outage}"
     ]
 
 
@@ -191,14 +206,25 @@ def _expectation_warnings(runner: Runner, runs: list[Run]) -> list[str]:
     return []
 
 
-def _next(runs: list[Run]) -> list[Suggestion]:
+def _next(runs: list[Run], outages: set[int]) -> list[Suggestion]:
     suggestions = []
     if any(run.status == "interrupted" for run in runs):
         suggestions.append(Suggestion("Run the same command with --continue to finish what was interrupted."))
-    if failed := [run for run in runs if run.failed]:
+    if outages:
+        suggestions.append(Suggestion("When the outage is over, run the same command with --continue."))
+    if any(run.status == "blocked" and run.parent for run in runs):
+        why = "If a blocked tool did not fire the first time, run the same command with --continue --allow NAME."
+        suggestions.append(Suggestion(why))
+    if failed := [run for run in runs if run.failed and run.id not in outages]:
         suggestions.append(Suggestion("List the failures", "replay runs --failed"))
         suggestions.append(Suggestion("Read the first", f"replay show --run {failed[0].id}"))
     return suggestions or [Suggestion("Read a run", f"replay show --run {runs[0].id}")]
+
+
+def _stands(store: Store, run: Run) -> bool:
+    """Whether `--continue` keeps this attempt. One that was blocked in going on may get further with `--allow`."""
+    cut_short = run.status == "interrupted" or (run.status == "blocked" and run.parent is not None)
+    return not cut_short and outage_of(store, run) is None
 
 
 def _continuation(runner: Runner, request: Request) -> Request:
@@ -207,7 +233,7 @@ def _continuation(runner: Runner, request: Request) -> Request:
     So `--continue` pays for nothing, and fires nothing, twice.
     """
     attempts = runner.earlier(request.slot)
-    if not attempts or attempts[-1].status != "interrupted":
+    if not attempts or request.stands(attempts[-1]):
         return request
     family = {run.id: run for run in attempts}
     pending = list(attempts)
@@ -224,8 +250,12 @@ def _continuation(runner: Runner, request: Request) -> Request:
         own = run.purpose in ("record", "resume") and not any(map(stood_in, steps[run.id]))
         return own and (run.parent not in family or is_real(family[run.parent or 0]))
 
-    parent = max((run.id for run in family.values() if is_real(run)), key=lambda run: (len(steps[run]), run))
+    # An attempt that failed in an outage ran to its end, and holds all that still serves of those before it.
+    lost = [run.id for run in attempts if outage_of(runner.store, run)]
+    real = [run.id for run in family.values() if is_real(run)]
+    parent = lost[-1] if lost else max(real, key=lambda run: (len(steps[run]), run))
     known = Counter(step.name for step in steps[parent] if step.kind == "tool")
     ran = [step for run in steps for step in steps[run] if step.kind == "tool" and step.origin == "live"]
     fired = Counter(step.name for step in ran if not stood_in(step))
-    return replace(request, plan=replace(request.plan, parent=parent, never_fire=frozenset(fired - known)))
+    plan = replace(request.plan, parent=parent, never_fire=frozenset(fired - known))
+    return replace(request, plan=past_outages(plan, steps[parent]) if lost else plan)

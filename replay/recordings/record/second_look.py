@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from replay.recordings.outage_marks import without_outages
 from replay_store.records import Label, Run, Step
 from replay_store.store import Store
 
@@ -43,14 +44,15 @@ def compare(store: Store, sources: Sequence[Run], runs: Sequence[Run]) -> list[S
     reruns = []
     for source in sources:
         if new := made[source.id]:
-            failed = next((run for run in new if run.failed or run.passed is None), None)
+            telling = without_outages(store, new)
+            failed = next((run for run in telling if run.failed or run.passed is None), None)
             labels = [x for x in store.standing_labels(source.id) if x.kind == "deviation" and x.source == "person"]
             reruns.append(
                 SecondLook(
                     source=source.id,
                     failed_before=source.failed,
                     runs=[run.id for run in new],
-                    outcome=outcome_of(source, new),
+                    outcome=outcome_of(source, telling) if telling else "not_known",
                     offers=[_offer(store, label, failed) for label in labels] if failed else [],
                 )
             )

@@ -210,7 +210,7 @@ class _Import:
         known = sorted({run for report in reports for run in report.known}.difference(new))
         if new or known:
             self.warnings += grading.apply(self.store, new + known, self.restated)
-        runs = [summary_of(self.store.run(run)) for run in new]
+        runs = [summary_of(self.store, self.store.run(run)) for run in new]
         added = sum(report.labels for report in reports)
         return ImportResult(
             runs=runs, known=known, labels=added, files=reports, warnings=self.warnings, next=_next(runs, added)

@@ -18,8 +18,8 @@ def badge(word: str | None) -> Node:
     return word and h("span.badge", word.replace("_", " "), class_=phrases.tone(word))
 
 
-def outcome(status: str, passed: bool | None) -> Node:
-    return badge(phrases.outcome(status, passed))
+def outcome(status: str, passed: bool | None, outage: str | None = None) -> Node:
+    return badge(phrases.outcome(status, passed, outage))
 
 
 def hue(name: str | None) -> str:

@@ -38,7 +38,7 @@ def heading(outline: Outline, *more: Node) -> Element:
     return h(
         "div.title",
         h("h1", f"Run {run.id}"),
-        parts.outcome(run.status, run.passed),
+        parts.outcome(run.status, run.passed, run.outage),
         h("p.muted", " · ".join(each for each in facts if each)),
         more,
     )

@@ -31,7 +31,13 @@ def runs(page: RunPage, query: RunQuery, choices: Choices) -> Node:
 def replays(page: RunPage, parent: int) -> Node:
     """What unfolds beneath a run."""
     items = (
-        h("li", parts.run_link(row.id), " ", parts.outcome(row.status, row.passed), h("span.muted", f" {_why(row)}"))
+        h(
+            "li",
+            parts.run_link(row.id),
+            " ",
+            parts.outcome(row.status, row.passed, row.outage),
+            h("span.muted", f" {_why(row)}"),
+        )
         for row in reversed(page.rows)
     )
     return [h("ul.replays", items), page.older and h("a", "All its replays", href=url("/", parent=parent))]
@@ -85,7 +91,7 @@ def _row(row: RunRow) -> Element:
     return h(
         "tr",
         h("th", link, scope="row"),
-        h("td", parts.outcome(row.status, row.passed)),
+        h("td", parts.outcome(row.status, row.passed, row.outage)),
         h("td", h("div.clip", row.task, title=row.task), row.parent and h("span.muted", _why(row))),
         h(
             "td",

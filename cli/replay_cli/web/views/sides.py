@@ -52,7 +52,7 @@ def sides(found: SideBySide) -> Node:
 
 
 def _run(run: RunSummary) -> Node:
-    return [parts.run_link(run.id, text=f"Run {run.id}"), " ", parts.outcome(run.status, run.passed)]
+    return [parts.run_link(run.id, text=f"Run {run.id}"), " ", parts.outcome(run.status, run.passed, run.outage)]
 
 
 def _steps(found: SideBySide) -> Iterator[Node]:
