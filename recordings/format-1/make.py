@@ -1,6 +1,6 @@
 """How the stores in the folders beside this file were made, with replay 0.1.0 (commit 91c3bfc) on Python 3.11.
 
-    python make.py clients resources classes experiments
+    python make.py clients resources classes experiments turned-round
     python make.py langgraph openai-agents pydantic-ai autogen    # with the frameworks installed
 
 Each is made in a temporary folder outside git, so that it names no commit and no path. None is ever replaced.
@@ -71,13 +71,21 @@ def experiments():
     replay.ablate("team:solve", "suite.jsonl", repeats=1, max_calls=5)
 
 
+def turned_round():
+    """The check passes run 1 just as `blame` starts on the router, so that swap asks what breaks the run."""
+    replay.record("team:solve", [{"id": "refund", "input": "I want my money back.", "expected": "billing"}])
+    os.environ["LENIENT_AT"] = "3"
+    result = replay.blame(1, oracle="oracles")
+    assert [each.verdict for each in result.suspects] == ["does_not_break", "fixes"], result
+
+
 def make(name):
     kept = HERE / name / "runs.db"
     if kept.exists():
         sys.exit(f"{kept} exists, and a recording is never made again.")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         shutil.copytree(HERE / name, folder, dirs_exist_ok=True)
-        {"resources": resources, "experiments": experiments}.get(name, one_failure)()
+        {"resources": resources, "experiments": experiments, "turned-round": turned_round}.get(name, one_failure)()
         with contextlib.closing(sqlite3.connect("runs.db")) as db:
             db.execute("VACUUM")
         shutil.copyfile("runs.db", kept)

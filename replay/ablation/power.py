@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Literal, NamedTuple, Unpack
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -18,6 +17,7 @@ from replay.ablation.study import Options, study_of
 from replay.inputs.prices import Prices
 from replay.inputs.suites import Tasks
 from replay.recordings.reading.experiments import find_experiment
+from replay.recordings.reading.stored_results import result_as
 from replay.stats.power import Noise, detectable, given_effect, noise_floor, units_needed
 from replay.wording import Suggestion, count, listing, near_names
 from replay.workers.budget import Cost
@@ -157,7 +157,7 @@ def _stored_ablation(
         raise InputError(
             f"Experiment {number} is not a finished ablation. `replay experiments --kind ablate` lists them."
         )
-    tried = msgspec.convert(store.plain(stored.result), AblationResult)
+    tried = result_as(store, stored, AblationResult)
     if unit not in (None, tried.unit) or metric not in ("passed", tried.metric):
         raise InputError(
             f"Experiment {number} measured {tried.metric}, with the {tried.unit} as its unit. For another, run a pilot."

@@ -11,6 +11,7 @@ from replay.causes.results import BatchResult, SwapResult
 from replay.recordings.reading.diff import RunDiff, diff_of
 from replay.recordings.reading.passages import Outline, one_step, outline_of
 from replay.recordings.reading.show import StepView
+from replay.recordings.reading.stored_results import result_as
 from replay.trials.ledger import Trial, side_of
 from replay_store import processes
 from replay_store.codec.plain import plain
@@ -101,7 +102,7 @@ def batches_of(store: Store, labels: list[Label]) -> tuple[list[BatchResult], li
     batches = []
     for experiment in reversed(store.experiments("batch")):
         if experiment.result is not None:
-            batch = msgspec.convert(store.plain(experiment.result), BatchResult)
+            batch = result_as(store, experiment, BatchResult)
             if tested := {each.run for each in batch.results if each.pooled and (each.run, each.step) in steps}:
                 batches.append(batch)
                 untested -= tested

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator
 from typing import Any, Literal
 
-import msgspec
 from msgspec import Struct
 
 from replay.causes.results import BatchResult, BlameResult, SwapResult
+from replay.recordings.reading.stored_results import result_as
 from replay.values.differences import holds, text_of
 from replay_store.records import Experiment, Run
 from replay_store.store import Store
@@ -58,25 +58,24 @@ def leaks(store: Store, run: int, recorded: Any, substitute: Any) -> bool:
 def _tested_in(store: Store, experiment: Experiment) -> Iterator[TestedStep]:
     if experiment.result is None or experiment.kind not in ("swap", "batch", "blame"):
         return
-    stored = store.plain(experiment.result)
 
     def of(swap: SwapResult, outcome: Showing) -> TestedStep:
         searched = experiment.kind == "blame"
         return TestedStep(experiment.id, swap.run, swap.step, swap.agent or swap.name, outcome, swap, searched)
 
     if experiment.kind == "swap":
-        swap = msgspec.convert(stored, SwapResult)
+        swap = result_as(store, experiment, SwapResult)
         if swap.verdict in ("fixes", "does_not_fix", "inconclusive") and not store.run(swap.run).passed:
             yield of(swap, swap.verdict)
     elif experiment.kind == "batch":
-        batch = msgspec.convert(stored, BatchResult)
+        batch = result_as(store, experiment, BatchResult)
         shared = batch.verdict == "fixes" and len({each.agent for each in batch.results if each.pooled}) == 1
         for each in batch.results:
             if each.swap is not None:
                 helped = shared and each.pooled and each.swap.substitute_passes > each.swap.control_passes
                 yield of(each.swap, "fixes_pooled" if helped and each.verdict == "inconclusive" else each.verdict)
     else:
-        blame = msgspec.convert(stored, BlameResult)
+        blame = result_as(store, experiment, BlameResult)
         for result in blame.results:
             for tried in result.suspects:
                 if result.verdict == "found" and result.swap and result.swap.step == tried.step:

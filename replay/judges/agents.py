@@ -3,7 +3,6 @@
 from collections import defaultdict
 from statistics import fmean
 
-import msgspec
 from msgspec import Struct
 
 from replay.ablation.results import AblationResult, ModuleEffect
@@ -14,6 +13,7 @@ from replay.labels.flags import runs_flag
 from replay.recordings.label_choice import author_named, caveat_of
 from replay.recordings.outage_marks import left_out, outage_of
 from replay.recordings.reading.runs import Selection, select
+from replay.recordings.reading.stored_results import result_as
 from replay.wording import Suggestion, count, listing
 from replay_store.database import StorePath
 from replay_store.records import Run, Step
@@ -95,7 +95,7 @@ def _ablation(store: Store, systems: set[str]) -> tuple[int | None, dict[str, Mo
     names = {system.replace(".py:", ":") for system in systems}
     for experiment in reversed(store.experiments("ablate")):
         if experiment.result is not None:
-            result = msgspec.convert(store.plain(experiment.result), AblationResult)
+            result = result_as(store, experiment, AblationResult)
             if result.stopped is None and result.metric == "passed" and result.system.replace(".py:", ":") in names:
                 alone = {name: effect for name, effect in result.modules.items() if len(effect.members) <= 1}
                 return experiment.id, {next(iter(effect.members), name): effect for name, effect in alone.items()}

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from replay.recordings.reading.stored_results import stored_result
 from replay.wording import near_names
 from replay_store.database import StorePath
 from replay_store.errors import InputError, NotFound
@@ -52,7 +53,7 @@ def find_experiment(store: Store, number: int) -> Experiment:
 def _view(store: Store, experiment: Experiment, *, in_full: bool = False) -> ExperimentView:
     plan, result, runs = (
         store.plain(experiment.plan),
-        store.plain(experiment.result),
+        stored_result(store, experiment),
         store.runs(experiment=experiment.id),
     )
     if isinstance(plan, dict) and (budgets := store.notes("budget", key=str(experiment.id))):

@@ -1,0 +1,6 @@
+def router(ticket):
+    return "billing"
+
+
+def desk(route):
+    return "billing"
