@@ -102,9 +102,7 @@ class Study:
         self.warnings: list[str] = []
         self._edited = False
         self.looks: int | None = None
-        self.grid = Grid(
-            runner, self.code, problems, Sharing(options.get("share", True), self.sources.kept), self._inspect
-        )
+        self.grid = Grid(runner, self.code, problems, Sharing(options.get("share", True)), self._inspect)
         # In a random order, so that a pilot, or an experiment that is cut short, is a fair sample.
         order = random.Random(0).sample(range(len(problems)), len(problems))
         self.places = [Place(task, repeat) for repeat in range(1, self.repeats + 1) for task in order]
@@ -257,7 +255,7 @@ class Study:
             self.deterministic = False
             self.warnings.append(
                 f"The system is declared deterministic, but task {self.suite[task].task.id} came out differently when "
-                "run again. It is treated as noisy."
+                "run again. It is treated as noisy. A seed that is set on import does not hold in an experiment."
             )
 
     # After them

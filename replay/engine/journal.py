@@ -35,7 +35,8 @@ class Journal:
         self.on_failure = on_failure
         self.failure: StoreError | None = None
         self._steps = itertools.count(1)
-        self._events = itertools.count(1)
+        self.events = 0
+        """How many starts and ends there have been."""
         self._guard = threading.RLock()
 
     @property
@@ -69,12 +70,16 @@ class Journal:
         """Commit a step's start as of now, and give its number."""
         with self._guard:
             number = next(self._steps)
-            self._append(replace(step, run=self.run or 0, step=number, event=next(self._events), started_at=now()))
+            self._append(replace(step, run=self.run or 0, step=number, event=self._next_event(), started_at=now()))
             return number
 
     def end(self, number: int, end: StepEnd) -> None:
         with self._guard:
-            self._append(replace(end, run=self.run or 0, step=number, event=next(self._events), ended_at=now()))
+            self._append(replace(end, run=self.run or 0, step=number, event=self._next_event(), ended_at=now()))
+
+    def _next_event(self) -> int:
+        self.events += 1
+        return self.events
 
     def copy_inside(self, number: int, inner: Sequence[Step]) -> None:
         """Write the steps that were inside a step of another run, inside step `number` of this one."""

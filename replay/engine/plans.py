@@ -41,8 +41,10 @@ class Plan(Struct, frozen=True):
     """Recorded steps to enter, besides those around a swap."""
     changed_code_live: bool = False
     """A function whose source has changed matches nothing."""
-    same_surroundings: bool = False
-    """A model step is reused only if what it can see besides its arguments is as it was, and notes what that is."""
+    note_surroundings: bool = False
+    """Each model step notes what it can see besides its arguments, and whether it changed that."""
+    reseed: bool = False
+    """Random generators get fresh seeds once the program is imported, whatever it seeded them with."""
     fire: bool = False
     """Irreversible tools fire unasked."""
     allow: frozenset[str] = frozenset()

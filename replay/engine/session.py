@@ -98,6 +98,7 @@ class Session:
         self.stopped: Stop | None = None
 
         self.used: dict[str, str | None] = {}
+        self._first_used: dict[str, int] = {}
         self.warnings: dict[str, None] = {}
         self.lapses: dict[str, None] = {}
         """The warnings that a regression test fails on."""
@@ -186,6 +187,8 @@ class Session:
 
     def note_used(self, step: "OpenStep | None", used: dict[str, str | None]) -> None:
         self.used.update(used)
+        for key in used:
+            self._first_used.setdefault(key, self.journal.events)
         while step is not None and used:
             step.used.update(used)
             step = step.parent
@@ -275,6 +278,7 @@ class Session:
                     missed_updates=self.playback is not None and self.playback.objects.missed_updates,
                     given_up=tuple(sorted(set(self._given_up.values()))),
                     used=dict(self.used),
+                    first_used=dict(self._first_used),
                     warnings=tuple(self.warnings),
                 ),
             )

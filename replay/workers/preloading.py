@@ -5,7 +5,6 @@ import gc
 import importlib
 import io
 import os
-import random
 import re
 import sys
 import threading
@@ -15,6 +14,7 @@ from typing import Any
 from replay.engine.context import INSIDE_REPLAY
 from replay.engine.definitions import defined
 from replay.engine.provenance import is_installed
+from replay.engine.state import dice
 from replay.engine.world.resource import PRIVATE_PATHS
 from replay.workers.jobs import Program
 
@@ -66,22 +66,11 @@ def preload(modules: Sequence[str]) -> bool:
             with contextlib.suppress(Exception, SystemExit):
                 importlib.import_module(name)
     gc.unfreeze()
-    sorts: tuple[type, ...] = (random.Random,)
-    if numpy := sys.modules.get("numpy.random"):
-        sorts += (numpy.RandomState, numpy.Generator)
-    _generators[:] = [each for each in gc.get_objects() if issubclass(type(each), sorts)]
+    _generators[:] = dice.generators()
     gc.freeze()
     return threading.active_count() == 1 and _own_modules() == own and not any(d.view is None for d in defined)
 
 
 def reseed() -> None:
     """A forked child has its parent's random generators, and would roll the same dice as its siblings."""
-    for generator in _generators:
-        if hasattr(generator, "bit_generator"):
-            generator.bit_generator.state = type(generator.bit_generator)().state
-        else:
-            generator.seed()
-    if numpy := sys.modules.get("numpy.random"):
-        numpy.seed()
-    if torch := sys.modules.get("torch"):
-        torch.seed()
+    dice.reseed(_generators)

@@ -21,11 +21,11 @@ from replay.engine.definitions import NOT_GIVEN, code_name, defined, source_dige
 from replay.engine.journal import Journal
 from replay.engine.playback.playback import Playback
 from replay.engine.session import Meter, Session, how_to_classify
-from replay.engine.state import files
+from replay.engine.state import dice, files
 from replay.engine.systems import System
 from replay.engine.world.resource import PRIVATE_PATHS
 from replay.inputs.tasks import Task
-from replay.workers import programs, reproduction, task_inputs
+from replay.workers import programs, quiet_stops, reproduction, task_inputs
 from replay.workers.jobs import Description, Job, Program, Refusal, Report
 from replay_store.codec.decode import decode
 from replay_store.codec.encode import Encoded, encode_result
@@ -70,6 +70,7 @@ def _take_over(session: Session) -> None:
     """Give the whole process to the run, for good: a thread or an exit handler that outlives it must still
     fire nothing, and reach no real resource."""
     context.fallback = session.root.hide()
+    quiet_stops.install()
     os.environ[PRIVATE_PATHS] = "{}"
     if not session.plan.fire:
         os.environ[INSIDE_REPLAY] = str(session.world.folder)
@@ -186,6 +187,8 @@ class _Attempt:
         if job.plan.strict and session.playback and not session.playback.ended and not session.playback.unmet:
             session.stop_at_end()
             return self._report_stop()
+        if job.plan.reseed:
+            dice.reseed(dice.generators())
         files.watch()
         context.fallback = session.root
         with context.inside(session.root):

@@ -76,6 +76,8 @@ class RunDetails(Struct, frozen=True, omit_defaults=True):
     outage: str | None = None
     """An outage that no retry made good."""
     used: dict[str, str | None] = {}
+    first_used: dict[str, int] = {}
+    """For each of `used`: how many events there had been when it was first read."""
     warnings: tuple[str, ...] = ()
     stale: str | None = None
     """A call that ran live on an object whose state reused calls had left behind."""
@@ -208,6 +210,8 @@ class Closing(Struct, frozen=True, omit_defaults=True, gc=False):
     """All that it changed in `self` were numbers."""
     wrote_shared: str | None = None
     """A variable that it changed, and that other code names."""
+    changed_surroundings: bool = False
+    """What `Opening.sees` stands for was different when it ended. Looked for only in a step that may be shared."""
     files: tuple[FileRead, ...] = ()
     edits: Ref | None = None
     """What it changed in its arguments."""

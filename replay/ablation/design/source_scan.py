@@ -24,8 +24,6 @@ class SourceScan(Struct, frozen=True):
     switches: frozenset[str] | None
     """None if there may be more than the text names."""
     settings: frozenset[str] | None
-    kept: frozenset[str]
-    """Switches whose value is kept in a global or an attribute, where a call could read it unseen."""
     with_off: int
     """How many times `off=` is given. If importing declares fewer modules, some get their names as it runs."""
     words: frozenset[str]
@@ -56,10 +54,9 @@ def read_sources(program: Program) -> SourceScan:
     certain &= not any(_name(node) in _DYNAMIC or _is_elsewhere(node, path) for node in nodes)
     switches, settings = (_literals(nodes, reader) if certain else None for reader in _READERS)
     digest = hashlib.sha256("".join(sorted(map(ast.dump, trees.values()))).encode()).hexdigest()[:16]
-    kept = frozenset(name for tree in trees.values() for name in _kept(tree))
     written = (node.value if isinstance(node, ast.Constant) else getattr(node, "arg", None) for node in nodes)
     words = frozenset(word for word in written if isinstance(word, str))
-    return SourceScan(digest, switches, settings, kept, sum(map(_gives_off, nodes)), words)
+    return SourceScan(digest, switches, settings, sum(map(_gives_off, nodes)), words)
 
 
 def _is_elsewhere(node: ast.AST, path: Sequence[str]) -> bool:
@@ -135,16 +132,3 @@ def _literals(nodes: Sequence[ast.AST], reader: str) -> frozenset[str] | None:
         if (dotted or (isinstance(node, ast.Name) and node.id in bare)) and id(node) not in plain:
             return None
     return frozenset(plain.values())
-
-
-def _kept(tree: ast.Module) -> Iterator[str]:
-    pending: list[tuple[ast.AST, bool]] = [(tree, True)]
-    while pending:
-        node, keeps = pending.pop()
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            keeps = node.name in ("__init__", "__post_init__") or any(isinstance(n, ast.Global) for n in node.body)
-        elif isinstance(node, ast.Assign):
-            keeps |= any(isinstance(target, ast.Attribute) for target in node.targets)
-        if keeps and (name := _literal(node, "enabled")):
-            yield name
-        pending += [(child, keeps) for child in ast.iter_child_nodes(node)]

@@ -67,7 +67,8 @@ class Grid:
         """The most runs that may be made."""
         self._crossed: dict[tuple[Place, Configuration], frozenset[str]] = {}
         """For a cell that holds reused steps: what differed in the runs through which they came."""
-        self._traceless: dict[frozenset[str], bool] = {}
+        self._doubted: dict[frozenset[str], str] = {}
+        """What was crossed where the audit found a difference, with the step that showed it."""
         self._out_of_runs = False
         self._unfair: str | None = None
         self._dice = random.Random(0)
@@ -96,14 +97,13 @@ class Grid:
             self.runner.progress.expect(self.runner.progress.done + missing)
             for trials in self._schedule(waves, places):
                 self.run(trials)
+                self._seal_doubted()
                 if self._unfair and self.sharing.on:
                     self.stop_sharing(self._unfair)
                 if self.stopped or self.sharing != policy or set(design()) != set(wanted):
                     break
             else:
-                self._seal_traceless()
-                if self.sharing == policy:
-                    return
+                return
 
     def _schedule(self, waves: list[Parents], places: Sequence[Place]) -> Iterator[list[Planned]]:
         for start in range(0, len(places), self.runner.jobs):
@@ -193,17 +193,18 @@ class Grid:
         crossed = parent.off ^ trial.configuration.off
         if seen.reused:
             self._crossed[trial[:2]] = crossed | self._crossed.get((trial.place, parent), frozenset())
-        source, steps = self.cells[trial.place, parent], self.runner.store.steps
-        if (traceless := sharing.left_no_trace(seen, steps(seen.run), source, steps(source.run), crossed)) is not None:
-            self._traceless[crossed] = self._traceless.get(crossed, True) and traceless
+        store = self.runner.store
+        if name := sharing.unexplained(store, store.steps(seen.run), store.steps(self.cells[trial.place, parent].run)):
+            self._doubted.setdefault(crossed, name)
         self._unfair = self._unfair or sharing.reason_to_stop(seen, self.runner.timeout)
 
-    def _seal_traceless(self) -> None:
-        if names := sharing.suspects(self._traceless) - self.sharing.sealed:
+    def _seal_doubted(self) -> None:
+        while self._doubted:
+            crossed, name = self._doubted.popitem()
             self._narrow(
-                Sharing(self.sharing.on, self.sharing.sealed | names),
-                f"Turning off {listing(sorted(names))} changed no other call and no output. In case it acts "
-                "through state that a call reads, it was measured again with nothing shared.",
+                Sharing(self.sharing.on, self.sharing.sealed | crossed),
+                f"{name} gave another reply to the same input with and without {listing(sorted(crossed))}. In case it "
+                "reads what a shared step would have written, no steps are shared between those configurations.",
             )
 
     def stop_sharing(self, reason: str) -> None:

@@ -42,6 +42,8 @@ class Measured(Struct, frozen=True, kw_only=True):
     tokens_by_agent: dict[str, int] = {}
     read: tuple[str, ...] = ()
     """Its switches, modules and settings, as `switch:NAME` and so on, in the order first read."""
+    first_read: dict[str, int] = {}
+    """As `RunDetails.first_used`."""
     reused: int = 0
     reused_calls: int = 0
     missed_updates: bool = False
@@ -78,6 +80,7 @@ def observe(run: Run, steps: Sequence[Step], prices: Prices) -> Measured:
         steps_by_agent=dict(Counter(step.agent for step in steps if step.agent and not step.opening.off)),
         tokens_by_agent=dict(tokens),
         read=tuple(details.used or dict.fromkeys(key for s in steps if s.end for key in s.end.closing.used)),
+        first_read=details.first_used,
         reused=sum(step.origin == "reused" for step in steps),
         reused_calls=sum(step.origin == "reused" and step.kind == "model" for step in steps),
         missed_updates=details.missed_updates,

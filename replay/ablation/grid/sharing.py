@@ -1,28 +1,32 @@
 """Which steps one configuration may take from another, on the same task and repeat.
 
-Sharing must leave each configuration's runs distributed as if it had run alone. A reused step does so only if
-its input is all that it depends on, so whatever could depend on more is run again:
+Sharing must leave each configuration's runs distributed as if it had run alone. Until one of the modules in which two
+configurations differ is first met, their runs are the same program, and any step may stand for both. After that, only a
+captured request is known to depend on nothing but its input. A body of the user's may read anything, so it is audited
+in every run: a sample would miss a module that matters on a few tasks, and could not tell its effect from chance.
 
-- an agent's own code, which may read or write state that a module would have changed;
-- a tool that does more than read;
-- any tool, any method, since `self` is not recorded, and any reader of a file that the run writes, from the first
-  point at which the two could differ;
-- a model function whose closure, named globals or environment differ, which the engine sees to;
-- a method of an object that the recorded calls changed;
+A shared step also skips whatever its body would have written. So these run again wherever they are:
+
+- an agent's own code, and a tool that does more than read;
+- a step that was seen to change its object, its closure or a global;
 - everything, between configurations with different settings, since a setting such as the model's name
   commonly reaches a call through a global or a client and not through its arguments.
+
+A write that was not seen shows in the audit, as a reply that differs for no visible reason: see `unexplained`.
 """
 
 import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from replay.ablation.design.configurations import Configuration
 from replay.ablation.grid.observations import Measured
 from replay.engine.plans import Plan
+from replay.trials.determinism import reads_the_same
 from replay_store.records import Step
+from replay_store.store import Store
 
 Parents = dict[Configuration, Configuration | None]
 
@@ -30,7 +34,7 @@ Parents = dict[Configuration, Configuration | None]
 class Sharing(Struct, frozen=True):
     on: bool = True
     sealed: frozenset[str] = frozenset()
-    """Modules that may act where no record shows it. Nothing is shared between their on and their off."""
+    """Modules across which sharing may have changed a reply. Nothing is shared between their on and their off."""
 
     def allows(self, crossed: frozenset[str]) -> bool:
         return self.on and crossed.isdisjoint(self.sealed)
@@ -52,65 +56,61 @@ def parents_of(design: Sequence[Configuration], sharing: Sharing, order: Sequenc
 
 
 def plan_for(configuration: Configuration) -> Plan:
-    return Plan(settings=dict(configuration.settings), off=configuration.off, clock="now", same_surroundings=True)
+    """Under a seed that is set on import, all runs would roll the same dice, and a module that only draws a number
+    would shift every later draw in all of them alike."""
+    settings = dict(configuration.settings)
+    return Plan(settings=settings, off=configuration.off, clock="now", note_surroundings=True, reseed=True)
 
 
 def shared_plan(configuration: Configuration, parent: Measured, steps: Sequence[Step], crossed: frozenset[str]) -> Plan:
     """`steps` are the parent's, and `crossed` names what is off in only one of the two."""
     same_until = _same_until(parent, steps, crossed)
-    changing = any(step.kind != "agent" and step.end and step.end.closing.changed_self for step in steps)
+    late = {step.step for step in steps if not step.end or step.end.event > same_until}
+    closings = [(step, step.end.closing) for step in steps if step.end and step.kind != "agent"]
+    writers = {step.name for step, closing in closings if closing.changed_surroundings or closing.wrote_shared}
+    changing = any(closing.changed_self for _, closing in closings)
 
-    def may_differ(step: Step) -> bool:
-        late = not step.end or step.end.event > same_until
-        if late and step.end and any(not file.updated for file in step.end.closing.files):
+    def runs_again(step: Step) -> bool:
+        if step.kind == "agent":
+            return step.opening.opaque and step.step in late
+        if step.kind == "tool" and step.opening.effect != "read":
             return True
-        if step.kind == "tool" and (late or step.opening.effect != "read"):
-            return True
-        return step.kind != "agent" and step.opening.method and (late or changing)
+        return (
+            (step.step in late and step.kind != "model") or step.name in writers or (step.opening.method and changing)
+        )
 
-    return Plan(
+    return replace(
+        plan_for(configuration),
         parent=parent.run,
-        reach=frozenset(step.step for step in steps if may_differ(step)),
+        reach=frozenset(step.step for step in steps if runs_again(step)),
+        audit=frozenset(step.step for step in steps if step.kind == "model" and step.step in late),
         enter=frozenset(step.step for step in steps if step.kind == "agent"),
-        settings=dict(configuration.settings),
-        off=configuration.off,
-        clock="now",
-        same_surroundings=True,
     )
 
 
 def _same_until(parent: Measured, steps: Sequence[Step], crossed: frozenset[str]) -> float:
-    """The event at which a crossed module was first called. When a switch was read is not recorded."""
-    if any(f"switch:{name}" in parent.read for name in crossed):
-        return 0
-    return next((step.event for step in steps if step.name in crossed), math.inf)
+    """The event at which a crossed module was first called, or a crossed switch read. A reused step tells of its
+    switches only as it ends."""
+    switches = {f"switch:{name}" for name in crossed}.intersection(parent.read)
+    reused = [(step, step.end.closing.used) for step in steps if step.end and step.origin == "reused"]
+    moments = [step.event for step in steps if step.name in crossed]
+    moments += [parent.first_read.get(switch, 0) for switch in switches]
+    moments += [step.event for step, used in reused if not switches.isdisjoint(used)]
+    return min(moments, default=math.inf)
 
 
-def left_no_trace(
-    run: Measured, steps: Sequence[Step], parent: Measured, parents_steps: Sequence[Step], crossed: frozenset[str]
-) -> bool | None:
-    """Whether what is `crossed` changed neither the output nor any call outside itself, although later calls were
-    reused. Either it does nothing, or it acts through state that those calls read. None if nothing later was."""
-    ours, theirs = _outside(steps, crossed), _outside(parents_steps, crossed)
-    calls = [Counter((step.name, step.digest) for step in each) for each in (ours, theirs)]
-    if (calls[0], run.output, run.ending) != (calls[1], parent.output, parent.ending):
-        return False
-    same_until = _same_until(parent, steps, crossed)
-    return any(step.origin == "reused" and step.end and step.end.event > same_until for step in ours) or None
-
-
-def _outside(steps: Sequence[Step], names: frozenset[str]) -> list[Step]:
-    inside: set[int | None] = set()
+def unexplained(store: Store, steps: Sequence[Step], parents_steps: Sequence[Step]) -> str | None:
+    """A model function that was given the same input as in the parent, saw the same, and replied otherwise, after a
+    body had been skipped. That may be chance or the module's doing, but also for want of what that body writes."""
+    skipped = [s.event for s in steps if s.origin == "reused" and s.kind != "value" and not s.opening.captured]
+    sources = {step.step: step for step in parents_steps}
     for step in steps:
-        if step.name in names or step.parent in inside:
-            inside.add(step.step)
-    return [step for step in steps if step.step not in inside]
-
-
-def suspects(traceless: Mapping[frozenset[str], bool]) -> set[str]:
-    """From whether each set that was crossed always left no trace. A module that left one on its own is cleared."""
-    names = {name for crossed, always in traceless.items() if always for name in crossed}
-    return {name for name in names if traceless.get(frozenset([name]), True)}
+        source = sources.get(step.opening.source or 0)
+        if skipped and source and step.kind == "model" and step.origin == "live" and step.event > skipped[0]:
+            alike = (step.digest, step.opening.sees) == (source.digest, source.opening.sees)
+            if alike and not step.opening.captured and not reads_the_same(store, step.end, source.end):
+                return step.name
+    return None
 
 
 def reason_to_stop(run: Measured, timeout: float | None) -> str | None:

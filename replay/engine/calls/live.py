@@ -103,6 +103,7 @@ def _closing(
         changed_self=step.kept_reply or bool(own),
         only_counted=bool(own) and not step.kept_reply and all(map(mutations.is_count, own)),
         wrote_shared=step.watch and step.watch.shared_change(step.session.system),
+        changed_surroundings=step.changed_surroundings(),
         files=step.session.files.read_by(step.number),
         edits=None if stored is None else journal.put(stored),
         exchange=None if exchange is None else journal.put(exchange),

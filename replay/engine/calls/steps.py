@@ -44,6 +44,7 @@ class OpenStep:
 
     # To tell what its body changed.
     first_call = False
+    _saw: str | None = None
     watch: surroundings.Watch | None = None
     arguments_before: mutations.Snapshot | None = None
     owner_before: mutations.Snapshot | None = None
@@ -93,12 +94,10 @@ class OpenStep:
         if is_tool:
             await self.footprint.enter()
         self.began = time.monotonic()
-        sees = self._sees() if session.plan.same_surroundings and not is_tool else None
+        sees = self._saw = self._sees() if session.plan.note_surroundings and not is_tool else None
         if playback is not None:
             rerouted = self.rerouted_by is not None
-            situation = playback.situation(
-                self.call, self.match, self.footprint, off=self.off, rerouted=rerouted, sees=sees
-            )
+            situation = playback.situation(self.call, self.match, self.footprint, off=self.off, rerouted=rerouted)
             self._decided(rules.decide(self.definition, self.match, session.plan, situation))
         if self.origin == "live":
             self._go_live()
@@ -182,6 +181,9 @@ class OpenStep:
         if definition.view and not definition.source:
             return None
         return surroundings.seen_by(definition, self.call.owner, self.session.environment)
+
+    def changed_surroundings(self) -> bool:
+        return self._saw is not None and self._saw != self._sees()
 
     def _follow(self, recorded: Step) -> None:
         playback = self.session.playback

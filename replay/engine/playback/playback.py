@@ -56,7 +56,7 @@ class Playback:
         return self._swaps.pop(match.step.step, None) if match.step else None
 
     def situation(
-        self, call: Call, match: Match, footprint: footprints.Footprint, *, off: bool, rerouted: bool, sees: str | None
+        self, call: Call, match: Match, footprint: footprints.Footprint, *, off: bool, rerouted: bool
     ) -> Situation:
         if match.step is None:
             return Situation()
@@ -75,7 +75,6 @@ class Playback:
             object_ran_live=self.objects.must_run(call, match.step),
             code_changed=self._plan.changed_code_live and self._holds_changed_code(call, match.step),
             rerouted=rerouted,
-            sees_otherwise=sees is not None and match.step.opening.sees not in (None, sees),
             world_differs=differs,
             world_shared=parallel and (differs or bool(world.left)) and not footprint.holds(world),
             run_ended=self.ended,

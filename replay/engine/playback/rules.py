@@ -19,7 +19,6 @@ Why = Literal[
     "unstorable",
     "stateful",
     "rerouted",
-    "surroundings",
 ]
 
 
@@ -42,8 +41,6 @@ class Situation(NamedTuple):
     code_changed: bool = False
     rerouted: bool = False
     """It is, or lies inside, a step whose model calls go to another model."""
-    sees_otherwise: bool = False
-    """Its closure, the globals that it names or the environment are not what they were."""
     world_differs: bool = False
     """A resource is not in the state in which the recorded step, or one inside it, found it."""
     world_shared: bool = False
@@ -81,8 +78,6 @@ def decide(definition: Definition, match: Match, plan: Plan, situation: Situatio
         return Decision("live", "code")
     if situation.object_ran_live:
         return Decision("live", "stateful")
-    if situation.sees_otherwise:
-        return Decision("live", "surroundings")
     if situation.rerouted and definition.kind == "model":
         return Decision("live", "rerouted")
     if (situation.encloses_target or (situation.rerouted and situation.had_steps)) and can_enter:
