@@ -54,11 +54,14 @@ parallel = _all(
 )
 prices = click.option("--prices", metavar="FILE", help="The price list. Default: $REPLAY_PRICES.")
 dry_run = click.option("--dry-run", is_flag=True, help="Check everything and say what would be spent.")
-spending = _all(
-    parallel,
+budget = _all(
     click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Make at most this many live model calls."),
     click.option("--max-cost", type=click.FloatRange(0), metavar="AMOUNT", help="Stop once this much is spent."),
     prices,
+)
+spending = _all(
+    parallel,
+    budget,
     click.option(
         "--allow", multiple=True, metavar="NAME[=N]", help="Let this irreversible tool really fire, N times at most."
     ),

@@ -91,7 +91,9 @@ _CALLERS = {"check": "the check", "oracle": "oracles", "helper": "the helper mod
 
 
 def cost(spent: "Cost") -> str:
-    parts = [count(spent.runs, "run"), count(spent.live_steps, "live step")]
+    parts = (
+        [count(spent.runs, "run"), count(spent.live_steps, "live step")] if spent.runs or not spent.side_calls else []
+    )
     parts += [f"{spent.reused_steps:,} reused"] if spent.reused_steps else []
     whose = [f"{calls:,} by {_CALLERS.get(caller, caller)}" for caller, calls in spent.side_calls.items()]
     parts.append(count(spent.model_calls, "model call") + (f" ({', '.join(whose)})" if whose else ""))

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from replay.engine.plans import Clock, Plan, Swap
 from replay.engine.playback.divergence import Divergence
+from replay.inputs.prices import Prices
 from replay.recordings.reading.runs import Selection, select
-from replay.workers.budget import Limits
+from replay.workers.budget import Cost, Limits, cost_of
 from replay.workers.jobs import Job, Program, Report
 from replay.workers.pool import JobEnd
 from replay.workers.programs import Function, program_of
@@ -34,6 +35,8 @@ class VerifyResult(Struct, frozen=True):
     """That of the first run which did not."""
     warnings: list[str]
     runs: list[Verified]
+    cost: Cost = Cost()
+    """Of the model calls that the program makes where nothing is recorded."""
 
 
 class NotReproduced(ReplayError):
@@ -66,7 +69,9 @@ def verify(
     results = [_verified(number, report) for number, report in reports]
     first = next((each.divergence for each in results if each.divergence), None)
     warnings = list(dict.fromkeys(warning for each in results for warning in each.warnings))
-    return VerifyResult(first is None, first, warnings, results)
+    side_calls = [call for _, report in reports for call in report.side_calls]
+    cost = cost_of((), Prices(limits.get("prices")), side_calls=side_calls, runs=0) if side_calls else Cost()
+    return VerifyResult(first is None, first, warnings, results, cost)
 
 
 def replay_strictly(

@@ -111,7 +111,10 @@ def _description(job: Job, system: System, session: Session) -> Description:
 
 def _describe(job: Job, link: CommandLink, store: Store | None) -> Report:
     session = Session(Journal(store), job.plan, meter=link if job.metered else None, folders=_folders(job))
-    return _with_spending(_answer(job, link, session), session)
+    try:
+        return _with_spending(_answer(job, link, session), session)
+    except InputError as error:
+        return _with_spending(Report(refusal=Refusal("input", str(error))), session)
 
 
 def _with_spending(report: Report, session: Session) -> Report:

@@ -127,3 +127,13 @@ def test_the_upkeep_of_a_configuration_is_without_its_check(project):
     assert result.cost.model_calls == len(project.notes())
     assert result.cost.side_calls == {"check": result.cost.runs}
     assert result.modules["writer"].upkeep.model_calls == 1
+
+
+def test_trying_the_check_and_foreseeing_an_experiment_count_its_calls(project):
+    project.record(TEAM.replace("@replay.agent", '@replay.agent(off="")'))
+    tasks = [{"input": "q", "expected": "good"}]
+    assert replay.check("team:solve", tasks).cost.side_calls == {"check": len(project.notes())}
+    stopped = replay.check("team:solve", tasks, max_calls=3)
+    assert (stopped.verdict, stopped.cost.model_calls, len(project.notes())) == ("inconclusive", 3, 3)
+    foreseen = replay.ablate("team:solve", tasks, dry_run=True)
+    assert foreseen.planned_cost.model_calls == 2 * foreseen.planned_runs

@@ -6,7 +6,7 @@ import click
 import replay
 from replay.ablation.check.check import CheckResult
 from replay.wording import glimpse
-from replay_cli import options
+from replay_cli import options, phrases
 from replay_cli.terminal import progress, screen
 
 _COLOURS = {"tells_apart": "green", "confuses": "red", "inconclusive": "yellow"}
@@ -23,6 +23,7 @@ _OF_EACH_KIND = 3
 )
 @options.check
 @options.parallel
+@options.budget
 @click.option("--dry-run", is_flag=True, help="Say how often the check would be called.")
 @options.common
 def command(as_json: bool, **given: Any) -> None:
@@ -56,5 +57,7 @@ def render(result: CheckResult) -> None:
         screen.table(["task", "kind", "output", "check", ""], shown, indent="  ")
         if len(shown) < len(result.mistakes):
             screen.say(f"  and {len(result.mistakes) - len(shown)} more, which --json lists")
+    if result.cost.model_calls:
+        screen.say(f"Cost: {phrases.cost(result.cost)}.")
     screen.warnings(result.warnings)
     screen.suggestions(result.next)

@@ -7,7 +7,7 @@ import replay
 from replay.engine.playback.divergence import Divergence
 from replay.recordings.verify import VerifyResult
 from replay.wording import Suggestion, count, glimpse
-from replay_cli import options
+from replay_cli import options, phrases
 from replay_cli.terminal import progress, screen
 
 _EXPLAINED = 5
@@ -50,6 +50,8 @@ def render(result: VerifyResult) -> None:
         screen.say(screen.paint(f"Run {each.run} does not reproduce. ", "bold red"), each.divergence.what)
         if position < _EXPLAINED:
             _explain(each.divergence)
+    if result.cost.model_calls:
+        screen.say(f"Cost: {phrases.cost(result.cost)}.")
     screen.warnings(result.warnings)
     if failed:
         screen.suggestions([Suggestion("Read the recording", f"replay show --run {failed[0].run}")])

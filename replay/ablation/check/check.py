@@ -7,12 +7,15 @@ from contextlib import closing
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from replay.ablation.check.wrong_outputs import as_text, differ, forgeries
 from replay.ablation.design.refusals import require_check
 from replay.inputs.examples import Example, Examples, read_examples
+from replay.inputs.prices import PriceList
 from replay.inputs.suites import Tasks, read_tasks
 from replay.wording import Suggestion, count, near_names
+from replay.workers.budget import Cost, Limits
 from replay.workers.jobs import Job
 from replay.workers.programs import Function, program_for
 from replay.workers.progress import Progress
@@ -54,6 +57,7 @@ class CheckResult(Struct, frozen=True, kw_only=True):
     tasks: int
     tried: list[ProbeTally] = []
     mistakes: list[Mistake] = []
+    cost: Cost = Cost()
     dry_run: bool = False
     warnings: list[str] = []
     next: list[Suggestion] = []
@@ -78,6 +82,9 @@ def check(
     dry_run: bool = False,
     jobs: int = 1,
     timeout: float | None = None,
+    max_calls: int | None = None,
+    max_cost: float | None = None,
+    prices: PriceList = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> CheckResult:
     """Report the outputs that the check gets wrong. The system is not run, and nothing is stored.
@@ -88,7 +95,8 @@ def check(
     if sample < 0:
         raise InputError(f"--sample must be 0 or more, not {sample}.")
     suite, given = read_tasks(tasks), [] if examples is None else read_examples(examples)
-    with Runner(store, "read", {"jobs": jobs, "timeout": timeout, "progress": progress}) as runner:
+    limits = Limits(jobs=jobs, timeout=timeout, max_calls=max_calls, max_cost=max_cost, prices=prices)
+    with Runner(store, "read", {**limits, "progress": progress}) as runner:
         code, problems = runner.load(program_for(system, check), suite)
         require_check(code)
         probes = _given(given, problems)
@@ -102,7 +110,11 @@ def check(
             answer = f"This is a dry run. The check would be tried twice on each of {outputs}."
             return CheckResult(answer=answer, verdict="inconclusive", tasks=len(work), dry_run=True)
         writes = any(effect != "read" for effect in code.description.effects.values())
-        return _result(list(_try(runner, code, work)), len(work), writes=writes)
+        graded = list(_try(runner, code, work))
+        if (stopped := runner.budget.exhausted) is not None:
+            answer = f"No verdict. {stopped} Raise it, or lower --sample."
+            return CheckResult(answer=answer, verdict="inconclusive", tasks=len(work), cost=runner.cost())
+        return replace(_result(graded, len(work), writes=writes), cost=runner.cost())
 
 
 def _any_known(probes: Sequence[Probe]) -> bool:
@@ -192,6 +204,8 @@ def _try(runner: Runner, code: Loaded, work: Sequence[tuple[Problem, list[Probe]
     runner.progress.doing("Trying the check")
     with closing(runner.attempt((job(*each), None) for each in work)) as outcomes:
         for (problem, probes), outcome in zip(work, outcomes, strict=True):
+            if runner.budget.exhausted is not None:
+                return
             report = outcome.checked()
             if report is None or report.answer is None:
                 raise ReplayError(f"While the check graded task {problem.id}, {outcome.death}.")

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from replay.engine.calls.styles import SYNC, drive
+from replay.engine.context import current, inside
 from replay.engine.definitions import annotation_of
 from replay.engine.run_end import read_grade
 from replay.engine.systems import System
@@ -30,7 +31,9 @@ def _grade(system: System, asked: dict[str, Any], tree: Any) -> bool | str:
         output = decode(tree, returns)
         with suppress(Mismatch):
             output = conform(output, returns) if isinstance(output, dict | list) else output
-        passed, metrics = read_grade(drive(SYNC.settle(system.check(task, output))))
+        frame = current()
+        with inside(frame and frame.hide("check")):
+            passed, metrics = read_grade(drive(SYNC.settle(system.check(task, output))))
     except (Exception, SystemExit) as error:
         return summary(error)
     return next((f"its metric {name!r} is NaN or infinite" for name in metrics if metrics[name] is None), passed)

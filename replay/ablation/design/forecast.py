@@ -9,6 +9,7 @@ from msgspec import Struct
 from replay.ablation.grid.observations import Measured, observe
 from replay.ablation.results import Upkeep
 from replay.ablation.scores.inference import mean_upkeep, scale_of
+from replay.engine.calls.side_calls import side_calls_of
 from replay.inputs.prices import Prices
 from replay.stats.differences import within_variances
 from replay.stats.power import Noise
@@ -29,6 +30,7 @@ class PastRuns(Struct, frozen=True):
 
     @property
     def upkeep(self) -> Upkeep | None:
+        """With the calls of the check, which an experiment pays for too."""
         return mean_upkeep([seen for _, seen in self.runs]) if self.runs else None
 
     def noise(self, metric: str) -> Noise | None:
@@ -72,7 +74,7 @@ def history_of(store: Store, prices: Prices, today: Setup | None = None) -> Past
         same = _version(run.setup) == _version(latest.setup) and all(code.get(k, v) == v for k, v in own.items())
         if same and (run.setup.settings, run.setup.off) == (latest.setup.settings, latest.setup.off):
             code |= own
-            kept.append((run, observe(run, steps, prices)))
+            kept.append((run, observe(run, steps, prices, side_calls_of(store, run.id))))
     return PastRuns([each for each in reversed(kept) if each[1].counts], len(runs) - len(kept))
 
 

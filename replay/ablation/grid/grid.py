@@ -12,6 +12,7 @@ from replay.ablation.design.configurations import Configuration
 from replay.ablation.grid import sharing
 from replay.ablation.grid.observations import Measured, observe
 from replay.ablation.grid.sharing import Parents, Sharing
+from replay.engine.calls.side_calls import side_calls_of
 from replay.wording import count, listing
 from replay.workers.requests import Loaded, Problem, Request
 from replay.workers.runner import Runner
@@ -153,7 +154,8 @@ class Grid:
         with closing(self.runner.run_all(requests())) as runs:
             for at, run in enumerate(runs):
                 steps = self.runner.store.steps(run.id)
-                yield started[at], observe(run, steps, self.runner.budget.prices)
+                own = [call for call in side_calls_of(self.runner.store, run.id) if call.whose == "program"]
+                yield started[at], observe(run, steps, self.runner.budget.prices, own)
 
     def _request(self, trial: Planned) -> Request:
         place, configuration, parent = trial

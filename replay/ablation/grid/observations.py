@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from replay.ablation.results import Upkeep
+from replay.engine.calls.side_calls import SideCall
 from replay.inputs.prices import Prices
 from replay.trials.void import Fate, Made, fate_of
 from replay.wording import near_names
@@ -59,10 +60,11 @@ class Measured(Struct, frozen=True, kw_only=True):
         return 0.01 + 0.001 * self.reused if self.reused else 0.0
 
 
-def observe(run: Run, steps: Sequence[Step], prices: Prices) -> Measured:
+def observe(run: Run, steps: Sequence[Step], prices: Prices, side_calls: Sequence[SideCall] = ()) -> Measured:
+    """`side_calls` are those that are to count in its upkeep."""
     if run.end is None:
         return Measured(run=run.id, ending="unfinished")
-    details, cost = run.end.details, cost_of(steps, prices, all_live=True)
+    details, cost = run.end.details, cost_of(steps, prices, side_calls=side_calls, all_live=True)
     fate, why = fate_of(Made(run, steps))
     tokens = Counter[str]()
     for step in steps:

@@ -241,6 +241,17 @@ def test_one_budget_holds_over_all_workers_and_what_it_cut_short_is_not_paid_aga
     assert len(shop.notes()) == result.cost.money == 3 and "--max-cost" in result.stopped
 
 
+def test_the_calls_of_a_check_count_there_too(project, scheduler):
+    project.team("""
+        @replay.model
+        def grader(output): return True
+        @replay.system(check=lambda task, output: grader(output))
+        def solve(q): return q
+    """)
+    result = replay.record("team:solve", [{"input": n} for n in range(3)], scheduler=scheduler, jobs=1, max_calls=2)
+    assert result.cost.side_calls == {"check": 2} and [run.passed for run in result.runs] == [True, True, None]
+
+
 def test_irreversible_tools_never_fire_there_even_under_record(project, scheduler, warm):
     team = """
     @replay.tool
