@@ -16,6 +16,7 @@ _MESSAGE = re.compile(
     r"|too many requests|service unavailable|bad gateway|gateway time-?out|connection (refused|reset)",
     re.IGNORECASE,
 )
+_STATUS_NAMES = ("status_code", "status", "http_status", "code", "HTTPStatusCode")
 _RACE = 0.5
 """A call that is cancelled within this many seconds of another's end is taken to have lost to it."""
 _UNREACHABLE = ("ENETDOWN", "ENETUNREACH", "EHOSTDOWN", "EHOSTUNREACH")
@@ -46,12 +47,32 @@ def is_outage(error: BaseException) -> bool:
     if isinstance(error, OSError) and errno.errorcode.get(error.errno or 0) in _UNREACHABLE:
         return True
     try:
-        holders = (error, getattr(error, "response", None))
-        names = ("status_code", "status", "http_status", "code")
-        statuses = [s for holder in holders for name in names if isinstance(s := getattr(holder, name, None), int)]
+        statuses = _statuses(error)
         return any(map(is_outage_status, statuses)) if statuses else bool(_MESSAGE.search(str(error)[:2000]))
     except Exception:
         return False
+
+
+def _statuses(error: BaseException) -> list[int]:
+    """Those that it or its response holds, as attributes or, like botocore's, in a dict."""
+    try:
+        response = getattr(error, "response", None)
+        found = [getattr(holder, name, None) for holder in (error, response) for name in _STATUS_NAMES]
+        if isinstance(response, dict):
+            holders = [response, *(each for each in response.values() if isinstance(each, dict))]
+            found += [holder.get(name) for holder in holders for name in _STATUS_NAMES]
+    except Exception:
+        return []
+    return [status for status in found if isinstance(status, int)]
+
+
+def status_word(status: int) -> str:
+    return f"status {status}"
+
+
+def troubles_of(error: BaseException) -> list[str]:
+    """The error statuses that it carries. One class of exception may stand for any of them."""
+    return [status_word(int(status)) for link in chain(error) for status in _statuses(link) if 300 <= status <= 599]
 
 
 class Accounts:

@@ -14,12 +14,14 @@ import types
 import typing
 from collections import defaultdict, deque
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
 from replay.values.differences import first_difference, shorten, text_of
 from replay_store.codec import classes
+from replay_store.codec.encode import BASES
 from replay_store.codec.plain import key_text, plain_value
 
 MISSING: Any = object()
@@ -42,10 +44,32 @@ def conform(value: Any, annotation: Any = Any, like: Any = MISSING, path: str = 
     """`like` is the value being replaced, if there is one. Raises Mismatch."""
     if like is not MISSING and type(value) in _JSON and first_difference(plain_value(like), value) is None:
         return like
+    built = _converted(value, annotation, like, path)
+    if built is not value and built is not like and type(built) is type(like):
+        _keep_unseen(built, like)
+    return built
+
+
+def _keep_unseen(built: Any, like: Any) -> None:
+    """Give a new object the attributes that the old one was given after it was made, which no field shows."""
+    cls = type(like)
+    shape = classes.shape_of(cls)
+    if shape is None and not _extends_built_in(cls):
+        return
+    held = classes.take_apart(like, shape).get("private", {}) if shape else classes.attributes(like)
+    has = classes.take_apart(built, shape).get("private", {}) if shape else classes.attributes(built)
+    for name in held.keys() - has.keys():
+        if not isinstance(getattr(cls, name, None), cached_property):  # That would be stale.
+            classes.set_attribute(built, name, held[name])
+
+
+def _converted(value: Any, annotation: Any, like: Any, path: str) -> Any:
     annotation = _bare(annotation)
     if annotation is Any:
         annotation = _guess(value, like)
     origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if origin in BASES and type(like).__base__ is origin and type(value) in _JSON and _extends_built_in(type(like)):
+        origin = origin if {"__init__", "__new__"} & vars(type(like)).keys() else type(like)
     if origin in (typing.Union, types.UnionType):
         return _one_of(value, arguments, like, path)
     if origin is typing.Literal:
@@ -61,6 +85,12 @@ def conform(value: Any, annotation: Any = Any, like: Any = MISSING, path: str = 
     if issubclass(origin, _SEQUENCES) or (origin.__module__ == abc.__name__ and issubclass(origin, abc.Iterable)):
         return _sequence(value, origin, arguments, like, path)
     return _scalar(value, origin, path, like)
+
+
+def _extends_built_in(cls: type) -> bool:
+    """Whether it is the program's own kind of str, list or the like. Ours hold unseen what an edit must replace."""
+    foreign = cls.__module__ in ("builtins", "collections") or hasattr(cls, "__stored_as__")
+    return cls.__base__ in BASES and not foreign and not issubclass(cls, enum.Enum)
 
 
 def _bare(annotation: Any) -> Any:
@@ -120,7 +150,7 @@ def _sequence(value: Any, cls: Any, arguments: tuple[Any, ...], like: Any, path:
     if not issubclass(cls, _SEQUENCES):
         cls = set if issubclass(cls, abc.Set) else list
     try:
-        return cls(items)
+        return deque(items, like.maxlen) if cls is deque and isinstance(like, deque) else cls(items)
     except TypeError as error:
         raise Mismatch(path, str(error)) from None
 
@@ -180,7 +210,7 @@ def _typed_dict(value: Any, cls: Any, like: Any, path: str) -> Any:
 
 def _object(value: Any, cls: Any, shape: classes.Shape, like: Any, path: str) -> Any:
     if isinstance(like, cls):
-        cls = type(like)
+        cls, shape = type(like), classes.shape_of(type(like)) or shape
     olds = classes.take_apart(like, shape)["v"] if isinstance(like, cls) else {}
     if shape == "pydantic":
         return _pydantic(value, cls, olds, like, path)
@@ -200,10 +230,32 @@ def _object(value: Any, cls: Any, shape: classes.Shape, like: Any, path: str) ->
         raise (
             Mismatch(f"{path}.{missing[0]}", "this field is missing") if missing else Mismatch(path, str(error))
         ) from None
+    afresh = _rebuilt(cls, olds, derived) if derived and olds else None
     for name in derived:
-        if name in fields and (fields[name] is not olds.get(name, MISSING) or not hasattr(built, name)):
-            classes.set_attribute(built, name, fields[name])
+        if (item := fields.get(name, olds.get(name, MISSING))) is MISSING:
+            continue
+        # One that the class works out is worked out again. One that was set afterwards is kept.
+        worked_out = item is olds.get(name, MISSING) and _reads_as(getattr(afresh, name, MISSING), item)
+        if not (worked_out and hasattr(built, name)):
+            classes.set_attribute(built, name, item)
+    if shape != "namespace" and olds and (private := classes.take_apart(like, shape).get("private")):
+        afresh = afresh or _rebuilt(cls, olds, derived)
+        for name, item in private.items():
+            if hasattr(built, name) and not isinstance(getattr(cls, name, None), cached_property):
+                if afresh is not None and not _reads_as(getattr(afresh, name, MISSING), item):
+                    classes.set_attribute(built, name, item)
     return built
+
+
+def _rebuilt(cls: Any, olds: dict[str, Any], derived: list[str]) -> Any:
+    """What the class makes of the old fields alone, if it can."""
+    with suppress(Exception):
+        return cls(**{name: item for name, item in olds.items() if name not in derived})
+    return None
+
+
+def _reads_as(value: Any, other: Any) -> bool:
+    return value is not MISSING and plain_value(value) == plain_value(other)
 
 
 def _pydantic(value: Any, cls: Any, olds: dict[str, Any], like: Any, path: str) -> Any:
@@ -229,6 +281,8 @@ def _pydantic(value: Any, cls: Any, olds: dict[str, Any], like: Any, path: str) 
         first = failure.errors()[0]
         raise Mismatch(".".join([path, *map(str, first["loc"])]), first["msg"]) from None
     if isinstance(like, cls):
+        same = {name for name, item in olds.items() if _reads_as(getattr(built, name, MISSING), item)}
+        built.__pydantic_fields_set__.difference_update(same - like.__pydantic_fields_set__)
         for name, item in (like.__pydantic_private__ or {}).items():
             if (
                 built.__pydantic_private__.get(name) == cls.__private_attributes__[name].get_default()

@@ -221,6 +221,8 @@ class Closing(Struct, frozen=True, omit_defaults=True, gc=False):
     outage: bool = False
     troubles: tuple[str, ...] = ()
     """What went wrong in it besides the class of its exception, in words that are the same each time: "status 400"."""
+    request: str | None = None
+    """For a model function that only sent one request and returned what came back: that request's digest."""
     world: dict[str, Touch] = {}
     alias: tuple[str, tuple[str | int, ...]] | None = None
     """The resource in memory of which its reply is a part, and the path to that part."""

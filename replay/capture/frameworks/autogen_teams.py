@@ -146,17 +146,20 @@ class _Turn:
             return
         memory = self._agent._model_context
         state = await memory.save_state()
+        thought = None
         if replacing and state["messages"] and state["messages"][-1]["type"] == "AssistantMessage":
+            thought = state["messages"][-1].get("thought")
             await memory.load_state(state | {"messages": state["messages"][:-1]})
         typed = isinstance(message, StructuredMessage)
         content = message.content.model_dump_json() if typed else message.to_text()
-        await memory.add_message(AssistantMessage(content=content, source=message.source))
+        await memory.add_message(AssistantMessage(content=content, source=message.source, thought=thought))
 
     def message_for(self, reply: Any, old: Any) -> BaseChatMessage:
         source = self._agent.name
         if isinstance(reply, dict) and "handoff" in reply:
-            context = old.context if isinstance(old, HandoffMessage) else []
-            return HandoffMessage(content=reply["text"], target=reply["handoff"], source=source, context=context)
+            if isinstance(old, HandoffMessage):
+                return old.model_copy(update={"content": reply["text"], "target": reply["handoff"]})
+            return HandoffMessage(content=reply["text"], target=reply["handoff"], source=source)
         if isinstance(old, StructuredMessage | TextMessage) and isinstance(reply, type(old.content)):
             return old.model_copy(update={"content": reply})
         if isinstance(reply, str):
@@ -179,7 +182,7 @@ class _Turn:
             return {"handoff": target, "text": conform(text, str, path="$.text")}
         typed = getattr(self._agent, "_output_content_type", None)
         if like is None or isinstance(like, str | dict):
-            return conform(given, typed or str)
+            return conform(given, str if isinstance(like, str) and given == like else typed or str)
         return conform(given, type(like), like)
 
 

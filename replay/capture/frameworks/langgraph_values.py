@@ -17,6 +17,8 @@ from replay.values.conversion import MISSING, Mismatch, conform
 from replay.wording import near_names
 from replay_store.codec import classes
 
+_SAYING = ("text", "tool_use", "tool_call", "function_call")
+"""The types of the blocks that a substitute's text and calls replace."""
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 
 
@@ -219,12 +221,17 @@ class Fitter:
         return conform(given, like=like, path=path)
 
     def route(self, given: Any, like: Any, path: str = "$") -> Any:
+        if like is not None and reads_the_same(given, like):
+            return like
         if isinstance(given, list | tuple):
             olds = list(like) if isinstance(like, list | tuple) and like else [like]
             return [self.route(each, olds[min(at, len(olds) - 1)], f"{path}[{at}]") for at, each in enumerate(given)]
         if isinstance(given, dict) and given.keys() == {"node", "arg"}:
             arg = self.value(given["arg"], like["arg"] if isinstance(like, Sent) else MISSING, f"{path}.arg")
-            return Sent(node=self.route(given["node"], None, f"{path}.node"), arg=arg)
+            sent = Sent(node=self.route(given["node"], None, f"{path}.node"), arg=arg)
+            if isinstance(like, Sent):
+                sent.timeout = like.timeout
+            return sent
         if self.destinations is None:
             return given
         name = "__end__" if given == "END" and "END" not in self.destinations else given
@@ -249,15 +256,37 @@ def _message(given: Any, like: Any, path: str) -> Message:
     fields = {"role": old["role"] if old else "assistant", "content": ""} | fields
     same = old.original if old is not None and old["role"] == fields["role"] else None
     kept = {name: getattr(same, name, None) for name in ("id", "name", "tool_call_id")}
+    ids = [call["id"] for call in getattr(same, "tool_calls", ())]
     try:
         if calls := fields.get("tool_calls"):
             fields["tool_calls"] = [
-                {"name": call["name"], "args": call.get("args", call.get("arguments", {})), "id": fresh_id("call_")}
-                for call in calls
+                {"name": call["name"], "args": call.get("args", call.get("arguments", {}))}
+                | {"id": ids[at] if at < len(ids) else fresh_id("call_")}
+                for at, call in enumerate(calls)
             ]
         [built] = convert_to_messages([{name: item for name, item in kept.items() if item} | fields])
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise Mismatch(path, f"it is no message that LangChain knows ({error!r:.100})") from None
+    if same is not None:
+        built = _edit_of(same, built)
     message = Message(_fields(built))
     message.original = built
     return message
+
+
+def _edit_of(old: BaseMessage, new: BaseMessage) -> BaseMessage:
+    """The recorded message, with its metadata, signatures and artifact, saying what the new one says."""
+    changes: dict[str, Any] = {"content": new.content, "name": new.name}
+    if isinstance(new.content, str) and isinstance(old.content, list):
+        blocks = [block for block in old.content if isinstance(block, dict) and block.get("type") not in _SAYING]
+        last = next((b for b in reversed(old.content) if isinstance(b, dict) and b.get("type") == "text"), {})
+        text = [last | {"type": "text", "text": new.content}] if new.content else []
+        changes["content"] = blocks + text if blocks and isinstance(old, AIMessage) else new.content
+    if isinstance(old, AIMessage) and isinstance(new, AIMessage) and old.tool_calls != new.tool_calls:
+        # Clients fall back on the provider's own spelling of the calls.
+        besides = {k: v for k, v in old.additional_kwargs.items() if k not in ("tool_calls", "function_call")}
+        changes |= {"tool_calls": new.tool_calls, "invalid_tool_calls": [], "additional_kwargs": besides}
+        changes |= {"tool_call_chunks": []} if hasattr(old, "tool_call_chunks") else {}
+    if isinstance(old, ToolMessage):
+        changes["status"] = "success"
+    return old.model_copy(update=changes)

@@ -80,11 +80,12 @@ class _Stint:
             reply = typed.get("response", typed) if self._wrapped and isinstance(typed, dict) else typed
         given = await self.agent_step.close(reply)
         context.variable.set(self.outer)
-        return None if reads_the_same(given, reply) else self.items_for(given)
+        return None if reads_the_same(given, reply) else self.items_for(given, items)
 
-    def items_for(self, reply: Any) -> list[Any]:
-        items = openai_responses.write_items(self._said(reply))
-        return [construct_type(value=item, type_=ResponseOutputItem) for item in items]
+    def items_for(self, reply: Any, recorded: list[Any]) -> list[Any]:
+        """The model's own items, such as its reasoning and hosted searches, edited to say `reply`."""
+        items = openai_responses.edited_items(recorded, self._said(reply))
+        return [construct_type(value=item, type_=ResponseOutputItem) for _, item in items]
 
     def _said(self, reply: Any) -> Said:
         if isinstance(reply, dict) and "handoff" in reply and reply.keys() <= {"handoff", "arguments", "text"}:
@@ -222,7 +223,7 @@ def _responding(original: Any) -> Any:
         try:
             response = await original(*args, **kwargs)
         except Exception as error:
-            return ModelResponse(stint.items_for(await stint.agent_step.fail(error)), Usage(), None)
+            return ModelResponse(stint.items_for(await stint.agent_step.fail(error), []), Usage(), None)
         items = await stint.conclude(response.output)
         return response if items is None else replace(response, output=items)
 

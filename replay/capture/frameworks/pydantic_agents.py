@@ -155,10 +155,18 @@ def _rewrite(result: Any, output: Any) -> None:
     if any(isinstance(part, ToolCallPart) and part.tool_name == tool for part in parts):
         plain = to_jsonable_python(output, serialize_unknown=True)
         arguments = to_json(plain if isinstance(plain, dict) else {"response": plain}).decode()
-        calls = [part for part in parts if isinstance(part, ToolCallPart)]
-        parts = [replace(call, args=arguments) if call.tool_name == tool else call for call in calls]
-    else:
-        parts = [TextPart(output if isinstance(output, str) else to_json(output, serialize_unknown=True).decode())]
+        parts = [
+            replace(part, args=arguments) if isinstance(part, ToolCallPart) and part.tool_name == tool else part
+            for part in parts
+            if not isinstance(part, TextPart)  # It would go on saying what the substitute replaces.
+        ]
+    else:  # Thinking and hosted tools stay.
+        text = output if isinstance(output, str) else to_json(output, serialize_unknown=True).decode()
+        last = next((part for part in reversed(parts) if isinstance(part, TextPart)), TextPart(""))
+        parts = [
+            *(part for part in parts if not isinstance(part, TextPart | ToolCallPart)),
+            replace(last, content=text),
+        ]
     messages[at] = replace(messages[at], parts=parts)
 
 

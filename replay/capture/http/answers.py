@@ -5,23 +5,20 @@ came rides along in an attribute, which the store keeps and no reader shows. Sto
 """
 
 import itertools
-import re
 from email.message import Message
 from typing import Any
 
 from msgspec import Struct
 
 from replay.capture.http.credentials import restored, scrubbed
-from replay.capture.http.dialects.dialect import Dialect, Json, Said, documents_of, parsed
+from replay.capture.http.dialects.dialect import Dialect, Json, Said, ToolCall, documents_of, parsed
+from replay.capture.http.dialects.endings import ending_of, is_ordinary
 from replay.capture.http.request import MAX_TEXT, HttpRequest
 
 KEPT_HEADERS = frozenset(
     ("content-type", "content-length", "content-range", "content-disposition", "etag", "last-modified")
 ) | {"link", "location", "retry-after", "retry-after-ms", "x-should-retry"}
 """The only ones stored: clients and programs act on them, and they hold no credentials."""
-
-_OF_THE_ACCOUNT = re.compile(r"credit balance|billing|quota|usage limit|api.?key|decommissioned", re.I)
-_OF_THE_SERVER = re.compile(r"overloaded|rate.?limit|server.?error|api_error|timeout|\b(429|5\d\d)\b", re.I)
 
 
 class Text(str):
@@ -65,8 +62,8 @@ def pack(items: list[Any], request: HttpRequest, dialect: Dialect | None) -> tup
     declared = body if charset == "utf-8" else _decoded(data, charset, request)
     shown = declared if isinstance(declared, str) else body
     text = shown if isinstance(shown, str) else data.decode(errors="replace")
-    said = _said(dialect, text) if dialect is not None and head.status < 300 else None
-    answer = Fields(status=head.status, body=_readable(shown)) if said is None else _spoken(said)
+    said = said_in(text, dialect, request) if dialect is not None and head.status < 300 else None
+    answer = Fields(status=head.status, body=_readable(shown)) if said is None else spoken(said)
     answer.wire = {
         "status": head.status,
         "reason": head.reason,
@@ -104,22 +101,20 @@ def unpack(answer: StoredResponse | None, request: HttpRequest) -> list[Any]:
     return [Head(wire["status"], list(headers.items()), wire["reason"]), *filter(None, chunks)]
 
 
-def is_unserved(status: int, failure: StoredResponse | None) -> bool:
-    """Whether a model call failed whatever it asked: the credit has run out, the model is retired, or the like."""
-    if status < 300:  # The error came in the body, or half-way through a stream.
-        error = str(failure.get("error") if isinstance(failure, Fields) else "")
-        return bool(_OF_THE_SERVER.search(error) or _OF_THE_ACCOUNT.search(error))
-    return status in (402, 404, 408, 410) or bool(_OF_THE_ACCOUNT.search(str(failure)))
-
-
-def _spoken(said: Said) -> StoredResponse:
+def spoken(said: Said) -> StoredResponse:
     if not said.calls and not said.besides:
         return Text(said.text)
-    calls = [{"name": call.name, "arguments": parsed(call.arguments, call.arguments)} for call in said.calls]
+    calls = list(map(shown_call, said.calls))
     return Fields(({"text": said.text} if said.text else {}) | ({"tool_calls": calls} if calls else {}) | said.besides)
 
 
-def _said(dialect: Dialect, body: str) -> Said | None:
+def shown_call(call: ToolCall) -> Json:
+    if call.free:
+        return {"name": call.name, "input": call.arguments}
+    return {"name": call.name, "arguments": parsed(call.arguments, call.arguments)}
+
+
+def said_in(body: str, dialect: Dialect, request: HttpRequest) -> Said | None:
     """None for a body that is not of its dialect, which is then shown as it came."""
     documents = documents_of(body)
     if body and not documents:
@@ -128,10 +123,14 @@ def _said(dialect: Dialect, body: str) -> Said | None:
         said = dialect.read(documents)
     except (AttributeError, LookupError, TypeError):
         return None
-    for document in documents[-2:]:
-        failed = document.get("response") if document.get("type") == "response.failed" else document
-        if error := document if document.get("type") == "error" else failed and failed.get("error"):
-            said.besides = said.besides | {"error": error}
+    said.finish, error = ending_of(documents)
+    said.streamed = len(documents) > 1 or not body.lstrip().startswith("{") or said.cut_short
+    said.streamed &= bool(body or request.fields.get("stream"))
+    said.cut_short = said.streamed and said.finish is None and (said.cut_short or bool(dialect.last_events))
+    if error:
+        said.besides = said.besides | {"error": error}
+    if dialect.last_events and not is_ordinary(said.finish):
+        said.besides = said.besides | {"finish_reason": said.finish}
     return said
 
 

@@ -12,6 +12,7 @@ CLIENTS = {
     "httpx": "httpx_clients",
     "httpx2": "httpx_clients",
     "requests": "requests_client",
+    "http.client": "statuses",
     "mcp.client.session": "mcp_client",
 }
 

@@ -8,20 +8,21 @@ import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import aclosing, closing
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from replay.capture.ambient import unrecorded
 from replay.capture.foreign import Foreign
-from replay.capture.http import answers, effects, server_state
+from replay.capture.http import answers, effects, server_state, troubles
 from replay.capture.http.answers import Head, StoredResponse
 from replay.capture.http.dialects.dialect import Json, Said
 from replay.capture.http.endpoints import endpoint_of
 from replay.capture.http.request import HttpRequest, http_input, model_input
 from replay.capture.http.substitutes import forge
+from replay.engine.calls.arguments import Call
 from replay.engine.calls.handle import StepHandle
 from replay.engine.calls.usage import Usage
 from replay.engine.context import current
-from replay.engine.outages import is_outage_status
 from replay.engine.wrappers import wrap
 
 Items = Generator[Any, None, None]
@@ -45,6 +46,11 @@ class RequestDefinition(Foreign):
 
 def _the_request(arguments: Json) -> Any:
     return arguments["request"]
+
+
+@cache
+def _as_step(ignore: tuple[str, ...]) -> RequestDefinition:
+    return RequestDefinition("model", _the_request, ignore=ignore, view=_the_request)
 
 
 def is_captured() -> bool:
@@ -72,6 +78,8 @@ class Exchange:
         self._packed: tuple[list[Any], StoredResponse | None, Said | None] = ([], None, None)
         self._counted = False
         self._finishing = False
+        self._ran_out = False
+        self._broken = False
         self._given: list[bytes] = []
 
     # What a client calls. `send` yields the head and then the chunks of a real response.
@@ -83,12 +91,13 @@ class Exchange:
                     for item in items:
                         yield self._arrived(item)
                         if self._finishing:
-                            return
+                            break
+                self._ran_out = True
             except Exception:
                 self._broke()
                 raise
             finally:
-                self._pack(self._received)
+                self._ended()
 
         def aside(pretended: bytes | None) -> Items:
             if pretended is not None:
@@ -110,12 +119,13 @@ class Exchange:
                     async for item in items:
                         yield self._arrived(item)
                         if self._finishing:
-                            return
+                            break
+                self._ran_out = True
             except Exception:
                 self._broke()
                 raise
             finally:
-                self._pack(self._received)
+                self._ended()
 
         async def aside(pretended: bytes | None) -> AsyncItems:
             if pretended is not None:
@@ -149,8 +159,7 @@ class Exchange:
             said = answers.pack([Head(200, []), body], self.request, self._dialect)[1]
             if said is not None and said.id is not None:
                 server_state.note_replaced(session, said.id, target)
-        last = body[:-2].rpartition(b"\n\n")[2]
-        self._finishing = body.endswith(b"\n\n") and any(mark in last for mark in self._dialect.last_events)
+        self._finishing = body.endswith(b"\n\n") and self._dialect.ends(body[:-2])
         return self._finishing
 
     # Which step it is
@@ -165,6 +174,9 @@ class Exchange:
             if request.fields.get("stream") and (step := frame.handle):
                 step.note_streaming()
         if (around := effects.enclosing(frame)) is not None and around.kind == "model":
+            if not frame.hidden and (step := frame.handle):
+                # A body cannot be unwound from another thread or task, which it might wait for in vain.
+                step.note_request(None if frame.lane else self._digest())
             return fetch(None)
         if self._endpoint is not None and frame.usage is not None:
             return fetch(None)
@@ -181,6 +193,12 @@ class Exchange:
         return wrap(RequestDefinition("tool", fetch, f"{request.method} {request.parts.hostname}", **options))(
             http_input(request)
         )
+
+    def _digest(self) -> str:
+        """The one that it would have as a step."""
+        dialect, ignore = self._endpoint or (None, ())
+        recorded = http_input(self.request) if dialect is None else model_input(self.request, dialect)
+        return Call(_as_step(ignore), (recorded,), {}).digest
 
     # Sending
 
@@ -206,14 +224,36 @@ class Exchange:
         if not self._received and self._step is not None:
             # That a stronger model refuses the request says nothing about the target.
             refused = self._sent is not self.request and item.status >= 400
-            self._step.note_outage(is_outage_status(item.status) or refused)
+            found = troubles.of_status(item.status, redirects=any(n.lower() == "location" for n, _ in item.headers))
+            self._step.note_outage(found.outage or refused)
+            self._note(found.words)
         self._received.append(item)
         return item
 
     def _broke(self) -> None:
         """A request that cannot even be sent may be the substitute's doing, as with a bad address. Not a model's."""
-        if self._step is not None and (self._received or self._dialect is not None):
+        self._broken = True
+        if self._step is not None and (self._received or self._step.definition.kind == "model"):
             self._step.note_outage()
+
+    def _ended(self) -> None:
+        answer, said, step = self._pack(self._received), self._packed[2], self._step
+        if step is None:
+            return
+        found = troubles.Troubles()
+        if answer is not None:
+            for_model = step.definition.kind == "model"
+            found = troubles.of_response(answer, said, self._dialect, for_model=for_model, ran_out=self._ran_out)
+            if not step.definition.captured:
+                spoken = [said.text, *(call.arguments for call in said.calls)] if said else []
+                step.note_response("\n".join([*spoken, str(answer.wire["body"])]))
+        self._note(found.words + (troubles.BROKEN,) * self._broken)
+        if found.outage:
+            step.note_outage()
+
+    def _note(self, words: tuple[str, ...]) -> None:
+        assert self._step is not None
+        self._step.note_troubles(hash((self.request.method, self.request.url, self.request.body)), words)
 
     def _unpack(self, answer: StoredResponse | None) -> list[Any]:
         return answers.unpack(answer, self.request)
@@ -232,8 +272,6 @@ class Exchange:
                 self._usage.captured.append((sent, said.output_tokens, model))
             if self._step is not None:
                 self._step.count_request(sent, said.output_tokens, model)
-                if failed and answers.is_unserved(self._received[0].status, answer):
-                    self._step.note_outage()
         return answer
 
     def _accept(self, given: Any, recorded: StoredResponse | None) -> StoredResponse | None:

@@ -16,7 +16,7 @@ from replay.capture.http import effects
 from replay.capture.patches import patched
 from replay.engine.context import current
 from replay.engine.wrappers import wrap
-from replay.values.conversion import conform
+from replay.values.conversion import MISSING, conform
 
 _TRANSPORTS = ("mcp.client.streamable_http", "mcp.client.sse")
 _LOST_CODES = (-32000, -32001, 408)
@@ -76,6 +76,8 @@ def _is_lost(error: Exception) -> bool:
 
 def _accept(given: Any, like: Any) -> Any:
     result = sys.modules["mcp"].types.CallToolResult
-    if isinstance(given, str):
-        return result.model_validate({"content": [{"type": "text", "text": given}]})
-    return conform(given, result)
+    if not isinstance(given, str):
+        return conform(given, result, MISSING if like is None else like)
+    # Not the recorded `structuredContent` or `isError`, which would go on saying what the text replaces.
+    text = result.model_validate({"content": [{"type": "text", "text": given}]})
+    return text.model_copy(update={"meta": like.meta}) if getattr(like, "meta", None) else text

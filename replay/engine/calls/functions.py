@@ -30,8 +30,8 @@ async def _perform(style: Style, frame: Frame, made: Call) -> Reply:
         if substitution is not None:
             await substitution.prepare()
         reply = await _reuse(step, substitution) if step.reusing else None
-        if reply is None:
-            reply = await _run(step, substitution)
+        while reply is None:
+            reply = await _run(step, substitution) or await _reuse(step, substitution)
     except BaseException as error:
         if is_cancellation(error) and step.number:  # While it waited for its turn.
             reuse.end_cancelled(step, error)
@@ -68,9 +68,12 @@ def _swapped(step: OpenStep, reply: Reply) -> dict[str, Any]:
     return {"origin": "swapped", "ending": "returned", "output": output, "error": None, "exception": None}
 
 
-async def _run(step: OpenStep, substitution: Substitution | None) -> Reply:
+async def _run(step: OpenStep, substitution: Substitution | None) -> Reply | None:
+    """None if an audit finds that the recorded reply stands."""
     with inside(step.frame):
         reply = await step.style.run(live.body(step))
+    if step.requests is not None and step.requests.settle(reply.error):
+        return None
     if step.recorded is not None and (reply.error is None or isinstance(reply.error, Exception)):
         await step.wait_turn()
         if substitution is not None and not step.cut_short:

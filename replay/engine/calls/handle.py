@@ -1,6 +1,6 @@
 """All that a framework's adapter or the capture of HTTP may ask of a step in progress, or tell it."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, final
 
 from replay.engine.definitions import Definition
@@ -89,9 +89,24 @@ class StepHandle:
         """What it returns is an outage, though it raises nothing. False if a retry has made that good."""
         self._step.outage = outage
 
+    def note_troubles(self, request: Hashable, words: tuple[str, ...]) -> None:
+        """What went wrong with a request. A later note on the same one replaces this, as a retry makes it good."""
+        self._step.troubles[request] = words
+
     def note_swallowed(self, error: BaseException) -> None:
         """A framework turns this error into a reply, where an outage would pass for a result."""
-        self._step.outage |= self._step.session.is_new_outage(error)
+        self._step.note_swallowed(error)
+
+    # The requests of a model function
+
+    def note_request(self, digest: str | None) -> None:
+        """One is about to be sent. Under audit this may not return. None if it cannot be compared with another."""
+        if self._step.requests is not None:
+            self._step.requests.sending(digest)
+
+    def note_response(self, text: str) -> None:
+        if self._step.requests is not None:
+            self._step.requests.heard(text)
 
     def _outwards(self) -> "Iterator[OpenStep]":
         step: OpenStep | None = self._step

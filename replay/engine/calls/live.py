@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from replay.engine import provenance
+from replay.engine import outages, provenance
 from replay.engine.calls.replies import Reply
 from replay.engine.calls.steps import OpenStep
 from replay.engine.calls.styles import is_cancellation
@@ -97,6 +97,7 @@ def _closing(
         unstorable = f"its result cannot be stored: {output.unstorable}. {advice}"
     elif stored is not None and stored.unstorable:
         unstorable = f"what it put into its argument `{edits[0][0][0]}` cannot be stored. Use plain data"
+    only_replied = ending == "returned" and not (edits or own or unstorable or step.swap)
     return Closing(
         used=step.used.copy(),
         changed_arguments=bool(edits),
@@ -109,10 +110,17 @@ def _closing(
         exchange=None if exchange is None else journal.put(exchange),
         unstorable=unstorable,
         outage=step.outage or (raised is not None and _is_outage(step, raised)),
+        troubles=_troubles(step, raised) if step.troubles or raised is not None else (),
+        request=step.requests.only_one(output) if step.requests is not None and only_replied else None,
         stood_in=step.stood_in,
         clock=time.time() if provenance.is_travelling() else None,
         salvaged=step.paid_by,
     )
+
+
+def _troubles(step: OpenStep, raised: BaseException | None) -> tuple[str, ...]:
+    noted = [word for words in list(step.troubles.values()) for word in words]
+    return tuple(sorted({*noted, *(() if raised is None else outages.troubles_of(raised))}))
 
 
 def _with_world(step: OpenStep, closing: Closing, reply: Any) -> Closing:

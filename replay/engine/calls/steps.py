@@ -1,10 +1,12 @@
 """A step in progress: how it finds its recorded counterpart, and decides what to do about it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import final
 
+from replay.engine import outages
 from replay.engine.calls.arguments import Call
+from replay.engine.calls.audit import Requests
 from replay.engine.calls.styles import Style
 from replay.engine.calls.usage import Usage
 from replay.engine.context import Frame
@@ -67,9 +69,13 @@ class OpenStep:
         self.agent: str | None = call.name if definition.kind == "agent" else parent and parent.agent
         self.usage = Usage()
         self.used: dict[str, str | None] = {}
+        self.troubles: dict[Hashable, tuple[str, ...]] = {}
+        self.requests = Requests(self) if definition.kind == "model" and not definition.captured else None
         self.footprint = Footprint(self)
 
         session.raise_if_stopped(parent)
+        if parent is not None and parent.requests is not None:
+            parent.requests.sending(None)
         if definition.off is not NOT_GIVEN:
             self.off = session.read(self.frame, f"module:{call.name}") == "off"
         if session.playback is not None or session.salvage is not None:
@@ -99,7 +105,9 @@ class OpenStep:
             rerouted = self.rerouted_by is not None
             situation = playback.situation(self.call, self.match, self.footprint, off=self.off, rerouted=rerouted)
             self._decided(rules.decide(self.definition, self.match, session.plan, situation))
-        if self.origin == "live":
+        if self.requests is not None and (request := self._request_to_compare()):
+            self.requests.expected = request
+        elif self.origin == "live":
             self._go_live()
         elif self.reusing and session.plan.swaps and playback and playback.pacer.disturbed:
             sees = self._sees()
@@ -111,6 +119,26 @@ class OpenStep:
 
     def _decided(self, decision: rules.Decision) -> None:
         self.decision, self.origin = decision, _ORIGINS[decision.action]
+
+    def _request_to_compare(self) -> str | None:
+        if self.decision.why != "audit" or self.swap is not None or self.session.salvage is not None:
+            return None
+        return self.recorded and self.recorded.end and self.recorded.end.closing.request
+
+    def note_swallowed(self, error: BaseException) -> None:
+        self.outage |= self.session.is_new_outage(error)
+        word = f"swallowed {type(error).__name__}"
+        self.troubles[word] = (word, *outages.troubles_of(error))
+
+    def pass_audit(self) -> None:
+        """Its body came to the recorded request, and was unwound."""
+        self._decided(rules.Decision("reuse"))
+
+    def fail_audit(self) -> None:
+        """Its body is running, and needs the leave that a live call needs."""
+        self.cut_short = True  # If that is refused.
+        self._go_live()
+        self.cut_short = False
 
     def _go_live(self, detail: str = "") -> None:
         session, playback, why = self.session, self.session.playback, self.decision.why

@@ -116,15 +116,18 @@ class _Stream:
         if (reply := reuse.recorded_reply(step)) is not None:
             self._queue_recorded(reply)
         if step.reusing is None:
-            with inside(step.frame):
-                made = await SYNC.run(live.body(step))
-            if inspect.isgenerator(made.value) or inspect.isasyncgen(made.value):
-                self.generator = made.value
-            else:  # A stand-in's plain value, or an error in the arguments.
-                self.queued = deque([] if made.error else _as_items(made.value))
-                self.last = Reply(error=made.error, done=made.error is None)
+            await self._start_body()
         if self.substitution is not None:
             await self._substitute(self.substitution)
+
+    async def _start_body(self) -> None:
+        with inside(self.step.frame):
+            made = await SYNC.run(live.body(self.step))
+        if inspect.isgenerator(made.value) or inspect.isasyncgen(made.value):
+            self.generator = made.value
+        else:  # A stand-in's plain value, or an error in the arguments.
+            self.queued = deque([] if made.error else _as_items(made.value))
+            self.last = Reply(error=made.error, done=made.error is None)
 
     def _queue_recorded(self, reply: Reply) -> None:
         end = self.step.recorded and self.step.recorded.end
@@ -181,6 +184,8 @@ class _Stream:
         if self.generator is not None:
             with inside(self.step.frame):
                 reply = await self.style.advance(self.generator, given)
+            if self.step.requests is not None and self.step.requests.settle(reply.error):
+                return await self._reuse_audited(given)
             if reply.is_last and not closing and not isinstance(reply.error, Stop):
                 await self.step.wait_turn()
             return reply
@@ -192,6 +197,16 @@ class _Stream:
         elif given.error is not None:
             return given
         return Reply(self.queued.popleft()) if self.queued else await self._run_out()
+
+    async def _reuse_audited(self, given: Reply) -> Reply:
+        with inside(self.step.frame):
+            await self.style.advance(self.generator, _CLOSE)
+        self.generator = None
+        if (reply := reuse.recorded_reply(self.step)) is not None:
+            self._queue_recorded(reply)
+        if self.step.reusing is None:
+            await self._start_body()
+        return await self._next(given)
 
     async def _run_out(self) -> Reply:
         step = self.step

@@ -1,1 +1,1 @@
-"""One file for each model API: how to know its requests, read its replies, and write one of our own."""
+"""One file for each model API: how to know its requests, read its replies, and edit one."""

@@ -1,10 +1,9 @@
 """An API that the user has described by the paths to its fields."""
 
-import copy
 from dataclasses import dataclass
-from typing import Any
 
 from replay.capture.http.dialects.dialect import Dialect, Json, Said, at, tokens
+from replay.capture.http.dialects.editing import Slot, joined, rewrite
 from replay_store.errors import InputError
 
 
@@ -17,10 +16,10 @@ class Declared(Dialect):
     model_field: str
 
     def read(self, documents: list[Json]) -> Said:
-        said = Said()
+        slots = self._slots(documents)
+        said = Said(joined(slots), recognised=bool(slots if self.text else documents))
+        said.cut_short = bool(documents) and documents[-1].get("done") is False
         for document in documents:
-            if self.text and isinstance(piece := at(document, self.text), str):
-                said.text += piece
             if self.input_tokens and (sent := tokens(document, self.input_tokens)) is not None:
                 said.input_tokens = sent
             if self.output_tokens and (received := tokens(document, self.output_tokens)) is not None:
@@ -32,18 +31,14 @@ class Declared(Dialect):
     def tools(self, request: Json) -> list[str]:
         return []
 
-    def write(self, said: Said, request: Json, recorded: list[Json]) -> Json:
-        return self.write_events(said, request, recorded)[0]
-
-    def write_events(self, said: Said, request: Json, recorded: list[Json]) -> list[Json]:
-        """The recorded reply, with the text in the first place that had any."""
-        documents = copy.deepcopy(recorded)
-        holders = [each for each in documents if self.text and isinstance(at(each, self.text), str)]
-        if not holders or self.text is None:
+    def edit(self, documents: list[Json], said: Said, before: Said) -> None:
+        if not (slots := self._slots(documents)):
             raise InputError("its recorded reply has no text at the path that model_endpoint(text=...) names")
+        rewrite(slots, said.text)
+
+    def _slots(self, documents: list[Json]) -> list[Slot]:
+        if self.text is None:
+            return []
         above, _, last = self.text.rpartition(".")
-        for document in holders:
-            holder: Any = at(document, above) if above else document
-            key: Any = int(last) if isinstance(holder, list) else last
-            holder[key] = said.text if document is holders[0] else ""
-        return documents
+        holders = [at(each, above) if above else each for each in documents if isinstance(at(each, self.text), str)]
+        return [(holder, int(last) if isinstance(holder, list) else last) for holder in holders]

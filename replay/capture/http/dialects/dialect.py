@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from replay_store.errors import InputError
+
 Json = dict[str, Any]
 
 
@@ -15,6 +17,8 @@ class ToolCall(Struct):
     name: str
     arguments: str
     """As the model wrote them, which is JSON unless it made a mistake."""
+    free: bool = False
+    """The tool takes any text, and not JSON."""
 
 
 class Said(Struct):
@@ -28,6 +32,17 @@ class Said(Struct):
     model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    finish: str | None = None
+    """Why it ended, in the API's own word."""
+    recognised: bool = True
+    """It has the shape of a reply of its API."""
+    streamed: bool = False
+    cut_short: bool = False
+    """Its API ends every stream with a finish, and this has none."""
+
+    @property
+    def content(self) -> tuple[str, list[ToolCall], Json]:
+        return self.text, self.calls, self.besides
 
 
 class Dialect:
@@ -37,6 +52,8 @@ class Dialect:
     model_field = "model"
     last_events: tuple[bytes, ...] = ()
     """A stream is complete after an event that holds one of these."""
+    closing_line = ""
+    """What follows the last event of a stream."""
     irrelevant: tuple[str, ...] = ()
     """Fields of a request that cannot alter the answer."""
 
@@ -48,15 +65,28 @@ class Dialect:
         """`documents` is the one body of a reply, or the events of a stream."""
         raise NotImplementedError
 
-    def write(self, said: Said, request: Json, recorded: list[Json]) -> Json:
+    def edit(self, documents: list[Json], said: Said, before: Said) -> None:
+        """Make a reply that said `before` say `said`, in place. All else in it stays."""
         raise NotImplementedError
 
-    def write_events(self, said: Said, request: Json, recorded: list[Json]) -> list[Json]:
-        raise NotImplementedError
+    def blank(self, request: Json, model: str) -> Json:
+        """A reply that says nothing, or the first event of one, for when no recorded reply can be edited."""
+        raise InputError("its recorded reply has no text to replace. Give the whole body of a response")
+
+    def complete(self, events: list[Json], request: Json) -> None:
+        """Give a stream the end that it lacks, in place."""
+
+    def ends(self, body: bytes) -> bool:
+        """Whether the last event of a stream, given without its blank line, is one that completes it."""
+        last = body.rpartition(b"\n\n")[2]
+        return any(mark in last for mark in self.last_events)
 
     def tools(self, request: Json) -> list[str] | None:
         """The names of the tools on offer. None if they cannot all be known."""
-        names = [at(tool, "function.name") or at(tool, "name") for tool in request.get("tools") or ()]
+        names = [
+            at(tool, "function.name") or at(tool, "custom.name") or at(tool, "name")
+            for tool in request.get("tools") or ()
+        ]
         return names if all(names) else None
 
 

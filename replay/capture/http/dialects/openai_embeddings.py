@@ -17,4 +17,5 @@ class Embeddings(Dialect):
             model=at(documents, "0.model"),
             input_tokens=tokens(documents, "0.usage.prompt_tokens"),
             output_tokens=0,
+            recognised=bool(at(documents, "0.data")),
         )
