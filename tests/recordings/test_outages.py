@@ -6,6 +6,10 @@ import replay
 from replay.labels.queues import waiting
 from replay.recordings.reading.search import RunQuery, find_runs
 from replay_store.store import Store
+from tests.capture.http.fixtures import server, session_server
+from tests.capture.http.scripted import Raw
+
+__all__ = ["server", "session_server"]
 
 TASKS = [{"input": "q", "expected": "good"}]
 TEAM = """
@@ -103,6 +107,21 @@ def test_a_call_that_the_program_gave_up_on_is_made_again(project, record):
         async def solve(q): return await writer(q)
     """)
     assert record("slow").outage and record().passed
+
+
+def test_a_request_that_was_refused_at_every_retry_is_sent_once_more(project, record, server):
+    project.team(f"""
+        import httpx
+        def ask(text):
+            body = dict(model="m", messages=[dict(role="user", content=text)])
+            return any(httpx.post("{server.url}/v1/chat/completions", json=body).is_success for _ in range(3))
+        @replay.system(check=check)
+        def solve(q): return ask("first") and ask("second") and "good"
+    """)
+    server.script = lambda seen: Raw(429) if seen.last == "second" else "fine"
+    assert record().outage
+    server.script = lambda seen: "fine"
+    assert record().passed and record.result.cost.model_calls == 1
 
 
 def test_it_counts_against_no_agent_until_a_person_says_so(project, record):
