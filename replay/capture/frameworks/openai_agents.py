@@ -100,6 +100,8 @@ class _Stint:
         return Said(reply)
 
     def accept(self, given: Any, like: Any) -> Any:
+        if like is not None and reads_the_same(given, like):
+            return like  # Even a refusal, or output that its schema rejects.
         given = plain_value(given)
         said = self._said(given)
         if self._schema is not None and self._typed and not said.calls:

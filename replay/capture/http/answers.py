@@ -124,7 +124,7 @@ def said_in(body: str, dialect: Dialect, request: HttpRequest) -> Said | None:
     except (AttributeError, LookupError, TypeError):
         return None
     said.finish, error = ending_of(documents)
-    said.streamed = len(documents) > 1 or not body.lstrip().startswith("{") or said.cut_short
+    said.streamed = len(documents) > 1 or not body.lstrip().startswith(("{", "[")) or said.cut_short
     said.streamed &= bool(body or request.fields.get("stream"))
     said.cut_short = said.streamed and said.finish is None and (said.cut_short or bool(dialect.last_events))
     if error:

@@ -66,12 +66,9 @@ def _edited(given: Any, recorded: StoredResponse | None, request: HttpRequest, d
     olds = unpack(recorded, request)
     before = answers.pack(olds, request, dialect)[1] or Said(recognised=False)
     if isinstance(given, dict) and _is_envelope(given, dialect, before):
-        if isinstance(dialect, Declared) and before.streamed and isinstance(given.get("events"), list):
-            body = Body(_text_of(olds))
-            body.documents = given["events"]
-            return _like(olds, body.chunks())
-        if not (before.streamed or request.fields.get("stream")):
-            return _like(olds, [json.dumps(given)]) if before.recognised else _new(Body.of([given], stream=False))
+        shown_whole = isinstance(dialect, Declared) and bool(before.besides) and not before.text
+        if shown_whole or not (before.streamed or request.fields.get("stream")):
+            return _holding(given, olds if shown_whole or before.recognised else [])
         said = dialect.read([given])
     elif not dialect.converses:
         raise InputError('give the whole body of the response, as in {"data": [{"index": 0, "embedding": [...]}]}')
@@ -83,6 +80,18 @@ def _edited(given: Any, recorded: StoredResponse | None, request: HttpRequest, d
         raise InputError("its recorded response has a shape that cannot be edited. Give a whole response") from None
     _check_says(items, said, request, dialect)
     return items
+
+
+def _holding(given: Json, olds: list[Any]) -> list[Any]:
+    """A whole body, or `{"events": [...]}` in place of several, in the recorded framing."""
+    if not olds:
+        return _new(Body.of([given], stream=False))
+    body = Body(_text_of(olds))
+    events = given.get("events") if len(body.documents) > 1 else [given]
+    if not isinstance(events, list) or not all(isinstance(event, dict) for event in events):
+        raise InputError('give the events of the stream, as in {"events": [{...}]}')
+    body.documents = events
+    return _like(olds, body.chunks())
 
 
 def _check_says(items: list[Any], said: Said, request: HttpRequest, dialect: Dialect) -> None:

@@ -1,5 +1,6 @@
 """What every adapter must do, with the real framework and client against a scripted server."""
 
+import json
 import re
 import subprocess
 import sys
@@ -9,6 +10,11 @@ from pathlib import Path
 import pytest
 
 import replay
+from replay.engine.plans import Swap
+from replay.recordings.verify import rehearse
+from replay.workers.jobs import Program
+from replay.workers.runner import Runner
+from replay_store.codec.encode import encode
 from tests.capture.frameworks.conftest import script, speaker
 from tests.capture.http.scripted import Call, Raw, Seen, responses
 
@@ -95,6 +101,19 @@ def test_typed_output_is_shown_and_swapped_as_json(framework, project, server):
     with pytest.raises(replay.InputError, match=r"does not fit what planner returns.*year"):
         replay.swap(1, "planner", wrap({"year": "soon"}))
     fixes(server, "planner", wrap({"year": 2024}), {"researcher": 2, "writer": 1})
+
+
+@pytest.mark.parametrize("system", ["typed", "routed"])
+def test_every_recorded_reply_comes_whole_through_the_path_of_a_substitute(framework, project, server, system):
+    record(project, server, system)
+    with Runner(None, "write", {}) as runner:
+        store = runner.store
+        outputs = {step.step: step.end.output for step in store.steps(1)}
+        swaps = [Swap(step, encode(store.plain(output)).text) for step, output in outputs.items()]
+        report = rehearse(runner, store.run(1), Program(f"team:{system}", str(project.path)), "recorded", swaps)
+        for step, output in outputs.items():  # LangChain gives a message a new id each time that it reads one.
+            trees = (json.loads(report.rehearsed[step]), store.tree(output))
+            assert len({re.sub(r"lc_run[-\w]+", "", json.dumps(tree)) for tree in trees}) == 1, trees
 
 
 def routes(server, agent, substitute):

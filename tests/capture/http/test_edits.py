@@ -259,6 +259,14 @@ def test_a_declared_stream_keeps_its_framing(frame):
     assert recorded.swapped("bed").wire["body"].split() == recorded.reply.wire["body"].replace("ad", "ed").split()
 
 
+@pytest.mark.parametrize("frame", ["{}", "[{}]", "data: {0}\n\ndata: {0}\n\n"])
+def test_a_declared_reply_with_no_text_is_edited_as_it_is_shown(frame):
+    recorded = Recorded("generate", frame.format('{"call": "look"}'), dialect=Declared("m", "say", None, None, ""))
+    assert recorded.swapped(plain_value(recorded.reply)).wire == recorded.reply.wire
+    given = json.loads(json.dumps(recorded.reply).replace("look", "find"))
+    assert recorded.swapped(given).wire["body"] == recorded.reply.wire["body"].replace("look", "find")
+
+
 def test_what_an_edit_loses_is_named():
     class Forgetful(Chat):
         def edit(self, documents, said, before):

@@ -9,7 +9,7 @@ _REASONS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_
 _TELLING = frozenset((*_REASONS, "done", "output"))
 _ORDINARY = frozenset(
     ("stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete", "completed", "done", "normal")
-) | {"tool_call", "tool_calls", "tool_use", "function_call"}
+) | {"ok", "success", "succeeded", "tool_call", "tool_calls", "tool_use", "function_call"}
 
 
 def is_ordinary(finish: str | None) -> bool:
