@@ -43,7 +43,8 @@ def commands():
         parts.append(f"## {title}\n")
         for name in names:
             command = main.get_command(click.Context(main), name)
-            context = click.Context(command, info_name=f"replay {name}", terminal_width=110, max_content_width=110)
+            settings = main.context_settings | {"terminal_width": 110, "max_content_width": 110}
+            context = click.Context(command, info_name=f"replay {name}", **settings)
             parts.append(f"### {name}\n\n```text\n{command.get_help(context)}\n```\n")
     return "\n".join(parts)
 
