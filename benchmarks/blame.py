@@ -8,7 +8,6 @@ import inspect
 import statistics
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from replay.causes.blame.blame import blame_run
 from replay.causes.blame.suspects import Supply
 from replay.stats.sequential import Rule
 from replay.trials.replacement import Replacement
+from replay.trials.terms import Terms
 
 FEWEST_EXACT, MOST_WRONG = 0.95, 0.02
 KINDS = ["bug", "slip", "bug", "slip", "two bugs"]
@@ -72,9 +72,11 @@ def lowest_judge_score(store, run):
 
 def search(runner, system, kind):
     run, planted = plant(runner, system, kind)
-    subject, supply = Replacement(runner, run, []), Supply(oracle=planted_oracles.__name__)
+    subject, supply = Replacement(runner, run, [], Terms()), Supply(oracle=planted_oracles.__name__)
     lineup = supply.lineup(runner, subject)
-    found = blame_run(runner, subject, lineup, partial(Replacement, runner, run), supply.method, Rule())
+    found = blame_run(
+        runner, subject, lineup, lambda swaps, rule: Replacement(runner, run, swaps, Terms(rule)), supply.method, Rule()
+    )
     named = [culprit.step for culprit in found.cause]
     guess = lowest_judge_score(runner.store, run)
     names = {step.name for step in subject.tree.steps.values() if step.step in planted}

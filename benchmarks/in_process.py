@@ -12,11 +12,12 @@ from msgspec.structs import replace
 
 from replay.causes.swap.swap import try_swap
 from replay.engine import context
+from replay.engine.definitions import NOT_GIVEN
 from replay.engine.plans import Plan
 from replay.inputs.suites import read_tasks
 from replay.recordings.substitutes import Source
-from replay.stats.sequential import Rule
 from replay.trials.replacement import Replacement
+from replay.trials.terms import Terms
 from replay.workers import worker
 from replay.workers.pool import JobEnd
 from replay.workers.programs import program_for
@@ -68,7 +69,7 @@ def record(runner, system, task_input, expected=None):
     return runner.run(Request(code, problem, "record", Plan(fire=True)))
 
 
-def swap(runner, run, step, substitute):
+def swap(runner, run, step, substitute=NOT_GIVEN, *, oracle=None, later=False, **terms):
     tree = StepTree(runner.store.steps(run.id))
-    swaps = [Source(value=substitute).swap_for(runner.store, tree, tree.steps[step])]
-    return try_swap(runner, Replacement(runner, run, swaps), Rule())
+    swaps = [Source(value=substitute, oracle=oracle).swap_for(runner.store, tree, tree.steps[step])]
+    return try_swap(runner, Replacement(runner, run, swaps, Terms(**terms)), later=later)

@@ -96,6 +96,13 @@ sequential = _all(
         help="The least rise in pass rate worth finding. Default: 0.5.",
     ),
     click.option("--max-pairs", type=int, default=40, metavar="N", help="Give up after this many pairs. Default: 40."),
+    click.option("--exact-wording", is_flag=True, help="Skip the rewording challenge: the wording is the question."),
+    click.option("--helper-model", metavar="NAME", help="Let this model paraphrase replies for that challenge."),
+    click.option("--base-url", metavar="URL", help="The helper model's server. Default: $OPENAI_BASE_URL."),
+)
+metric = _all(
+    click.option("--metric", default="passed", metavar="NAME", help="A metric of the check. Default: passed."),
+    click.option("--lower-is-better", is_flag=True, help="The metric counts something bad."),
 )
 trials = _all(check, replaying, spending, scheduler, continuing, common)
 """For every command that makes trials of recorded runs."""
@@ -124,8 +131,7 @@ choosing = _all(
     click.option(
         "--group", "groups", multiple=True, callback=_groups, metavar="NAME=A,B", help="Treat these as one module."
     ),
-    click.option("--metric", default="passed", metavar="NAME", help="A metric of the check. Default: passed."),
-    click.option("--lower-is-better", is_flag=True, help="The metric counts something bad."),
+    metric,
 )
 measuring = _all(
     check,

@@ -1,6 +1,6 @@
 """What the terminal, the page and the report say alike of a result, and the tone in which they show each verdict."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from replay.ablation.results import Interval, SuiteResult
     from replay.recordings.reading.diff import StepDiff
     from replay.stats.agreement import Agreement
+    from replay.trials.checks import CheckResult
+    from replay.trials.metrics import MetricResult
     from replay.workers.budget import Cost
 
 _TONES = {
@@ -21,6 +23,17 @@ _TONES = {
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 _COLOURS = {"good": "green", "bad": "red", "unsure": "yellow", "note": "cyan", "plain": ""}
+
+METRICS_HEADER = ["metric", "with the substitute", "without", "difference"]
+_CHECKS = {
+    "null_swap": "null swap",
+    "trouble": "no trouble",
+    "alike_arms": "alike arms",
+    "rewording": "rewording",
+    "audit": "audit",
+    "repeats": "repeats",
+}
+_STATUSES = {"passed": "Checks passed", "failed": "Check failed", "skipped": "Skipped", "not_needed": "Not needed"}
 
 
 def tone(word: str | None) -> str:
@@ -50,11 +63,41 @@ def points_span(interval: tuple[float, float]) -> str:
     return " to ".join(map(points, interval))
 
 
-def effect(value: float | None, interval: tuple[float, float] | None) -> str:
+def effect(value: float | None, interval: tuple[float, float] | None, metric: str = "passed") -> str:
     """Of a swap or a batch. Nothing, if it has no interval."""
     if value is None or interval is None:
         return ""
+    if metric != "passed":
+        return f"Effect on {metric}: {_figure(value, interval, '+')}."
     return f"Effect on the pass rate: {points(value)} points (90% interval {points_span(interval)})."
+
+
+def checks(results: "Sequence[CheckResult]") -> str:
+    """On one line. Nothing, for a result that has none."""
+    parts = []
+    for status, lead in _STATUSES.items():
+        if names := [_CHECKS[each.name] for each in results if each.status == status]:
+            parts.append(f"{lead}: {', '.join(names)}.")
+    return " ".join(parts)
+
+
+def metrics(results: "Mapping[str, MetricResult]") -> list[list[str]]:
+    """Rows under METRICS_HEADER. There are none if the pass rate is all that the check gives."""
+    return [
+        [
+            name,
+            _figure(each.substitute, each.substitute_interval),
+            _figure(each.control, each.control_interval),
+            _figure(each.difference, each.interval, "+"),
+        ]
+        for name, each in results.items()
+        if list(results) != ["passed"]
+    ]
+
+
+def _figure(value: float, interval: tuple[float, float] | None, sign: str = "") -> str:
+    span = f" (95%: {interval[0]:{sign}.3g} to {interval[1]:{sign}.3g})" if interval else ""
+    return f"{value:{sign}.3g}{span}"
 
 
 def change_of(step: "StepDiff") -> str:

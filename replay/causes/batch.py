@@ -1,17 +1,18 @@
 """`batch`: the swap at each run's labelled step, with one verdict for them all."""
 
-import functools
 import os
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
 from msgspec.structs import replace
 
-from replay.causes.commands import conclude, rule_for
+from replay.causes.commands import conclude
+from replay.causes.counts import Counts
 from replay.causes.results import BatchResult, BatchRun, Forecast
 from replay.causes.selection import Cases, choose_cases, prepare_each, require_failure
-from replay.causes.swap.result import fix_verdict, result_of, wants_pairs
+from replay.causes.swap.result import fix_verdict, possessive, result_of, wants_pairs
 from replay.causes.swap.swap import estimate_of
+from replay.causes.swap.warnings import about_wording
 from replay.engine.plans import Clock, Swap
 from replay.inputs.text import File
 from replay.labels.flags import runs_flag
@@ -19,13 +20,13 @@ from replay.recordings.label_choice import LabelSources
 from replay.recordings.reading.runs import Selection
 from replay.recordings.substitutes import Changes, Source, file_for_task
 from replay.recordings.targets import choose_target
-from replay.stats import sequential
 from replay.stats.sequential import Finding, Rule, Tally
 from replay.trials.comparison import Comparison
 from replay.trials.explanations import explain, why_not
 from replay.trials.loop import conduct, evidence_of
 from replay.trials.replacement import Replacement
-from replay.trials.rule import Ground, Objection, Ruling, finding, verdict
+from replay.trials.rule import Objection, Ruling, finding, verdict
+from replay.trials.terms import Terms
 from replay.wording import Suggestion, count, listing
 from replay.workers.budget import Limits
 from replay.workers.programs import Function, program_of
@@ -41,9 +42,9 @@ class _Pooled(NamedTuple):
     """The test of all the runs together, before any went on alone."""
 
     ruling: Ruling
-    tally: Tally
+    counts: Counts
     runs: list[int]
-    exact: bool
+    whose: list[str]
 
 
 def batch(
@@ -61,6 +62,11 @@ def batch(
     each: bool = False,
     min_effect: float = 0.5,
     max_pairs: int = 40,
+    exact_wording: bool = False,
+    helper_model: str | None = None,
+    base_url: str | None = None,
+    metric: str = "passed",
+    lower_is_better: bool = False,
     system: Function | None = None,
     check: Function | None = None,
     clock: Clock = "recorded",
@@ -76,7 +82,8 @@ def batch(
 
     A run that cannot be tried is `inconclusive`. If none can be, the first one's error is raised.
     """
-    rule = rule_for(min_effect, max_pairs)
+    terms = Terms.given(min_effect, max_pairs, exact_wording, helper_model, base_url, metric, lower_is_better)
+    rule = terms.rule
     if cluster is None and runs is None:
         raise InputError("Say which runs, with --cluster NAME or --runs RUNS. `replay clusters` lists the clusters.")
     given = Source(file=with_file, changes=set, oracle=oracle, model=with_model)
@@ -96,7 +103,7 @@ def batch(
                 swap = _from_label(runner.store, run, target, label)
             else:
                 swap = _for_task(given, run).swap_for(runner.store, tree, target)
-            subject = require_failure(Replacement(runner, run, [swap], system=system, check=check, clock=clock))
+            subject = require_failure(Replacement(runner, run, [swap], terms, system=system, check=check, clock=clock))
             if subject.obstacle is not None:
                 raise InputError(explain(subject.obstacle))
             return subject
@@ -105,7 +112,7 @@ def batch(
         subjects = list(prepared.ready.values())
         results = [BatchRun(run=r.id, task=r.task, verdict="inconclusive", reason=why) for r, why in prepared.refused]
         later = [subject.tree.steps[number] for subject in subjects for number in subject.later()]
-        most_trials = max(estimate_of(runner, subject, rule).most_trials for subject in subjects)
+        most_trials = max(estimate_of(runner, subject).most_trials for subject in subjects)
         cases.warnings.extend(runner.limit_firing(later, most_trials))
         if dry_run:
             return BatchResult(
@@ -118,9 +125,11 @@ def batch(
                 dry_run=True,
             )
         swaps = [[subject.run.id, subject.swaps, subject.code.description.digest] for subject in subjects]
-        runner.begin("batch", {"swaps": swaps, "min_effect": min_effect, "clock": clock}, continue_=continue_)
+        runner.begin("batch", {"swaps": swaps, **terms.planned, "clock": clock}, continue_=continue_)
         comparisons = [Comparison(runner, subject, label=f"{subject.run.id}:") for subject in subjects]
-        whole = _pooled(comparisons, conduct(runner, comparisons, rule))
+        ruling = conduct(runner, comparisons, rule)
+        sound = [one.subject.run.id for one in comparisons if one.stopped is None]
+        whole = _Pooled(ruling, Counts(comparisons, ruling, terms), sound, [possessive(x.targets[0]) for x in subjects])
         results += runner.side_by_side(lambda one: _run_result(runner, one, whole, rule, each), comparisons)
         result = _result(whole, sorted(results, key=lambda one: one.run), cases, rule)
         return conclude(runner, replace(result, cluster=cluster))
@@ -149,20 +158,15 @@ def _for_task(source: Source, run: Run) -> Source:
     return source
 
 
-def _pooled(comparisons: list[Comparison[Replacement]], ruling: Ruling) -> _Pooled:
-    sound = [each for each in comparisons if each.stopped is None]
-    tally = functools.reduce(Tally.plus, (each.passes for each in sound), Tally())
-    return _Pooled(ruling, tally, [each.subject.run.id for each in sound], evidence_of(comparisons).exact)
-
-
 def _run_result(
     runner: Runner, comparison: Comparison[Replacement], whole: _Pooled, rule: Rule, each: bool
 ) -> BatchRun:
     """A run goes on to a verdict of its own if its pairs already have a finding, or else if `each` is to have one."""
     evidence = evidence_of([comparison])
-    goes_on = (each or finding(evidence, rule) is not Finding.NEITHER) and not runner.budget.exhausted
-    ruling = conduct(runner, [comparison], rule) if goes_on else verdict(evidence, rule)
-    swap = replace(result_of(comparison, ruling, rule), diff=None)
+    ruling = verdict(evidence, rule)
+    if (each or finding(evidence, rule) is not Finding.NEITHER) and not runner.budget.exhausted:
+        ruling = conduct(runner, [comparison], rule)
+    swap = replace(result_of(comparison, ruling), diff=None)
     return BatchRun(
         run=swap.run,
         task=comparison.subject.run.task,
@@ -177,46 +181,38 @@ def _run_result(
 
 
 def _result(pooled: _Pooled, results: list[BatchRun], cases: Cases, rule: Rule) -> BatchResult:
-    tally = pooled.tally
-    stopped = isinstance(pooled.ruling, Objection) and pooled.ruling.ground is Ground.STOPPED
     not_fixed = [one.run for one in results if one.verdict == "does_not_fix"]
     open_ones = [one.swap for one in results if one.verdict == "inconclusive" and one.pooled and one.swap]
     never_passed = [swap.run for swap in open_ones if swap.pairs and not swap.substitute_passes]
     return BatchResult(
         verdict=fix_verdict(pooled.ruling),
-        reason=_reason(pooled, results, rule),
-        effect=tally.effect if tally.pairs else None,
-        interval=sequential.interval(tally) if tally.pairs and not (pooled.exact or stopped) else None,
-        pairs=tally.pairs,
-        substitute_passes=tally.substitute,
-        control_passes=tally.control,
-        deterministic=pooled.exact,
+        reason=_reason(pooled, results),
+        **pooled.counts.fields,
         results=results,
         not_fixed=not_fixed,
         never_passed=never_passed,
-        warnings=[*cases.warnings, *_warnings(results)],
+        warnings=[*cases.warnings, *about_wording(pooled.counts.checks), *_warnings(results)],
         next=_next(pooled, cases, not_fixed, never_passed, rule),
     )
 
 
-def _reason(pooled: _Pooled, results: list[BatchRun], rule: Rule) -> str:
-    tally, tested = pooled.tally, len(pooled.runs)
-    names = listing(f"{name}'s" for name in dict.fromkeys(one.swap.name for one in results if one.swap))
+def _reason(pooled: _Pooled, results: list[BatchRun]) -> str:
+    tally, tested = pooled.counts.tally, len(pooled.runs)
+    names = listing(dict.fromkeys(pooled.whose))
     act, runs = f"{names} reply", "this run" if tested == 1 else f"these {tested} runs"
     left_out = f" {count(len(results) - tested, 'more run')} could not be tested." * (tested < len(results))
-    counts = f"{tally.substitute} of {tally.pairs} trials pass with it, {tally.control} of {tally.pairs} without"
+    counts = pooled.counts.words(noun="trials ")
     if isinstance(pooled.ruling, Objection):
         these = runs if tested else "these runs"
         return f"No verdict on whether replacing {act} fixes {these}. {why_not(pooled.ruling, counts)}{left_out}"
-    if pooled.exact:
+    if pooled.counts.exact:
         share = f"{tally.substitute - tally.control} of {count(tested, 'run')}, and the system is deterministic"
         if pooled.ruling is Finding.RAISES:
             return f"Replacing {act} fixes {share}.{left_out}"
         return f"Replacing {act} does not fix these runs as a whole: it fixes {share}.{left_out}"
     if pooled.ruling is Finding.RAISES:
         return f"Replacing {act} fixes {runs}, taken together: {counts}.{left_out}"
-    bound = f"so it raises the pass rate by less than {rule.min_effect * 100:g} points"
-    return f"Replacing {act} does not fix {runs}, taken together: {counts}, {bound}.{left_out}"
+    return f"Replacing {act} does not fix {runs}, taken together: {counts}{pooled.counts.bound()}.{left_out}"
 
 
 def _warnings(results: list[BatchRun]) -> list[str]:
@@ -238,7 +234,7 @@ def _next(pooled: _Pooled, cases: Cases, not_fixed: list[int], never_passed: lis
         why = "Mark the step in each run, so that `replay recheck` can follow your change"
         suggestions.append(Suggestion(why, f"replay annotate {cases.which}"))
     elif wants_pairs(pooled.ruling):
-        more = 2 * max(rule.max_pairs, pooled.tally.pairs)
+        more = 2 * max(rule.max_pairs, pooled.counts.tally.pairs)
         suggestions.append(Suggestion(f"Run the same command with --continue --max-pairs {more} for more evidence."))
     if never_passed:
         suggestions.append(Suggestion("Run the same command with --each --continue to settle each run."))
@@ -249,11 +245,14 @@ def _next(pooled: _Pooled, cases: Cases, not_fixed: list[int], never_passed: lis
 
 
 def _forecast(runner: Runner, subjects: list[Replacement], rule: Rule, each: bool) -> Forecast:
-    estimates, size = [estimate_of(runner, subject, rule) for subject in subjects], len(subjects)
+    estimates, size = [estimate_of(runner, subject) for subject in subjects], len(subjects)
     if each or all(subject.exact for subject in subjects):
         fewest, most = [one.fewest_trials for one in estimates], [one.most_trials for one in estimates]
     else:
         least_rounds, most_rounds = (-(-pairs // size) for pairs in (rule.pairs_needed(Tally()), rule.max_pairs))
-        fewest, most = [1 + 2 * least_rounds] * size, [2 + 2 * most_rounds] * size
+        fewest, most = (
+            [1 + 2 * least_rounds] * size,
+            [2 + 2 * most_rounds * (1 + x.may_be_challenged) for x in subjects],
+        )
     calls = sum(trials * one.per_trial.model_calls for trials, one in zip(most, estimates, strict=True))
     return Forecast(sum(fewest), sum(most), calls)

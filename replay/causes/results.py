@@ -5,7 +5,9 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from replay.recordings.reading.diff import RunDiff
+from replay.trials.checks import CheckResult
 from replay.trials.ledger import Trial
+from replay.trials.metrics import MetricResult
 from replay.wording import Suggestion
 from replay.workers.budget import Cost
 
@@ -15,7 +17,7 @@ FixVerdict = Literal["fixes", "does_not_fix", "inconclusive"]
 Verdict = Literal[FixVerdict, "breaks", "does_not_break"]
 
 
-class Upstream(Struct, frozen=True):
+class AgentStep(Struct, frozen=True):
     step: int
     agent: str
 
@@ -44,17 +46,29 @@ class SwapResult(Struct, frozen=True, kw_only=True):
     substitute_passes: int = 0
     control_passes: int = 0
     deterministic: bool = False
+    checks: list[CheckResult] = []
+    """What the verdict had to pass, or the check that failed."""
+    metric: str = "passed"
+    """The outcome. Where it is a score, `effect` is its mean rise, and the passes count the pairs that each arm won."""
+    metrics: dict[str, MetricResult] = {}
+    reworded: tuple[int, int, int] | None = None
+    """The rewording challenge's pairs, and its passes with the substitute and without. If it was won, these are the
+    counts above."""
+    brittle: AgentStep | None = None
+    """The step that does as well once the recorded reply is reworded."""
+    through: int | None = None
+    """The model step inside the agent at which the substitute was put in, since the agent keeps a history."""
     reach: list[int] = []
     """The recorded steps that both arms ran live."""
     reach_rule: Literal["pilot", "later"] = "pilot"
     held: list[str] = []
-    """Agents after the target whose recorded replies were reused."""
+    """Agents after the target, with no steps inside, whose recorded replies were reused."""
     warnings: list[str] = []
     trials: list[Trial] = []
     substitute: Any = None
     diff: RunDiff | None = None
     """The run beside a typical substitute trial."""
-    suspects: list[Upstream] = []
+    suspects: list[AgentStep] = []
     cost: Cost = Cost()
     estimate: Estimate | None = None
     dry_run: bool = False
@@ -113,6 +127,14 @@ class BatchResult(Spending, frozen=True, kw_only=True):
     substitute_passes: int = 0
     control_passes: int = 0
     deterministic: bool = False
+    checks: list[CheckResult] = []
+    """What the verdict had to pass, or the check that failed."""
+    metric: str = "passed"
+    """The outcome. Where it is a score, `effect` is its mean rise, and the passes count the pairs that each arm won."""
+    metrics: dict[str, MetricResult] = {}
+    reworded: tuple[int, int, int] | None = None
+    """The rewording challenge's pairs, and its passes with the substitute and without. If it was won, these are the
+    counts above."""
     results: list[BatchRun] = []
     not_fixed: list[int] = []
     """Runs that it does not fix. They belong in another cluster."""
@@ -129,11 +151,6 @@ TriedVerdict = Literal[FixVerdict, "agrees", "untested", "not_needed"]
 Method = Literal["oracle", "run", "model", "reroll"]
 
 
-class Culprit(Struct, frozen=True):
-    step: int
-    agent: str
-
-
 class Tried(Struct, frozen=True, kw_only=True):
     """The swap of one suspect, or of several at once."""
 
@@ -148,6 +165,8 @@ class Tried(Struct, frozen=True, kw_only=True):
     pairs: int = 0
     substitute_passes: int = 0
     control_passes: int = 0
+    checks: list[CheckResult] = []
+    brittle: AgentStep | None = None
     trials: list[Trial] = []
 
 
@@ -157,7 +176,7 @@ class RunBlame(Struct, frozen=True, kw_only=True):
     verdict: BlameVerdict
     """`tentative`: the swap fixes the run, but `doubts` say why the fault may lie earlier."""
     reason: str
-    cause: list[Culprit] = []
+    cause: list[AgentStep] = []
     """One step or two, in step order."""
     doubts: list[str] = []
     suspects: list[Tried] = []
@@ -165,6 +184,8 @@ class RunBlame(Struct, frozen=True, kw_only=True):
     combinations: list[Tried] = []
     swap: SwapResult | None = None
     """The swap that fixed the run, with its substitute and trials, if the cause is one step."""
+    checks: list[CheckResult] = []
+    """Those of the swap that fixed it."""
     passing_run: int | None = None
     label: int | None = None
     warnings: list[str] = []
@@ -176,7 +197,7 @@ class BlameResult(Spending, frozen=True, kw_only=True):
     reason: str
     method: Method
     verdict: BlameVerdict | None = None
-    cause: list[Culprit] = []
+    cause: list[AgentStep] = []
     suspects: list[Tried] = []
     """These three repeat the run's, if there is only one."""
     results: list[RunBlame] = []
@@ -207,6 +228,8 @@ class Rechecked(Struct, frozen=True, kw_only=True):
     attempts: int = 0
     passes: int = 0
     control_passes: int | None = None
+    checks: list[CheckResult] = []
+    metrics: dict[str, MetricResult] = {}
     trials: list[Trial] = []
     """The arm `substitute` is the new code."""
 

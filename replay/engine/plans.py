@@ -23,12 +23,47 @@ class Swap(Struct, frozen=True):
         return self.value is None and self.oracle is None and self.model is None
 
 
+class Carrier(Struct, frozen=True):
+    """A model step whose reply an agent keeps, and then gives as its own. A substitute for the agent goes in there."""
+
+    agent: int
+    path: tuple[str | int, ...] = ()
+    """Where the agent's reply lies in the model's."""
+    as_json: bool = False
+    """It lies there as JSON text."""
+
+
+class Helper(Struct, frozen=True):
+    """A model of the command's own, at an OpenAI-compatible server."""
+
+    model: str
+    base_url: str
+
+
+class Rewording(Struct, frozen=True):
+    steps: frozenset[int]
+    """Targets whose reply, replaced or not, is reworded."""
+    seed: str
+    helper: Helper | None = None
+
+
 class Plan(Struct, frozen=True):
     parent: int | None = None
     """The run whose steps may be reused."""
     strict: bool = False
     """Nothing may run live, and swaps are only rehearsed: this is a verify."""
+    null_swap: bool = False
+    """With `strict`: the swaps are really made. Each gives its target the recorded reply, and must lose none of it."""
     swaps: tuple[Swap, ...] = ()
+    carriers: dict[int, Carrier] = {}
+    """By the step of a swap."""
+    own_reply: frozenset[int] = frozenset()
+    """Targets with no substitute that keep what they reply today, and not what they replied when recorded."""
+    rewording: Rewording | None = None
+    askings: int = 1
+    """How often an oracle is asked, to see whether it repeats itself."""
+    gradings: int = 1
+    """The same, of the check."""
     reach: frozenset[int] = frozenset()
     """Recorded steps that run live even if they match."""
     audit: frozenset[int] = frozenset()
@@ -58,6 +93,10 @@ class Plan(Struct, frozen=True):
     settings: dict[str, str] = {}
     off: frozenset[str] = frozenset()
     clock: Clock = "recorded"
+
+    @property
+    def rehearses(self) -> bool:
+        return self.strict and not self.null_swap
 
     def reading(self, key: str) -> str | None:
         """The value of `switch:NAME`, `module:NAME` or `setting:NAME`."""

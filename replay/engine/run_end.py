@@ -4,6 +4,7 @@ import math
 import numbers
 import os
 import traceback
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -81,8 +82,13 @@ async def conclude(
     if check is not None:
         try:
             with inside(session.root.hide("check")):
-                passed, metrics = read_grade(await style.settle(check(task, reply.value)))
-            details = RunDetails(metrics=metrics)
+                grades = [
+                    read_grade(await style.settle(check(task, reply.value))) for _ in range(session.plan.gradings)
+                ]
+            usual = Counter(each for each, _ in grades).most_common(1)[0][0]
+            passed, metrics = next(grade for grade in grades if grade[0] == usual)
+            varied = tuple(name for name in metrics if any(other.get(name) != metrics[name] for _, other in grades))
+            details = RunDetails(metrics=metrics, grades_vary=varied)
         except (Exception, SystemExit, Stop) as error:
             outage = f"the check: {summary(error)}" if session.is_new_outage(error) else None
             details = RunDetails(check_error=summary(error), outage=outage)
@@ -91,14 +97,15 @@ async def conclude(
     return RunEnd(run=0, status="finished", passed=passed, output=stored, ended_at=ended_at, details=details)
 
 
-def read_grade(grade: Any) -> tuple[bool, dict[str, float | None]]:
-    """Anything but a clear yes or no is refused: the string "false" is true to Python."""
+def read_grade(grade: Any) -> tuple[bool | None, dict[str, float | None]]:
+    """Anything but a clear yes or no is refused: the string "false" is true to Python. Scores need no pass mark."""
     metrics = grade if isinstance(grade, Mapping) else {"passed": grade}
-    passed = metrics.get("passed")
-    if not _is_number(passed) or passed not in (0, 1):
-        raise TypeError(f'a check returns a bool, or a mapping with a bool under "passed", not {grade!r:.80}')
     numeric = {str(name): float(value) for name, value in metrics.items() if _is_number(value)}
-    return bool(passed), {name: value if math.isfinite(value) else None for name, value in numeric.items()}
+    only_scores = "passed" not in metrics and any(not isinstance(metrics.get(name), bool) for name in numeric)
+    if not only_scores and numeric.get("passed") not in (0, 1):
+        raise TypeError(f'a check returns a bool, or a mapping with a bool under "passed", not {grade!r:.80}')
+    finite = {name: value if math.isfinite(value) else None for name, value in numeric.items()}
+    return None if only_scores else bool(numeric["passed"]), finite
 
 
 def _is_number(value: Any) -> bool:

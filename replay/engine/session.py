@@ -110,6 +110,7 @@ class Session:
         """The pool jobs whose result it last asked for in vain, with their functions' names."""
         self._open_streams: dict[int, Callable[[], None]] = {}
         self.divergence: Divergence | None = None
+        self._reworded = self._oracle_varies = False
         self.rehearsed: dict[int, bytes | None] = {}
         """The targets that a verify reached, with each one's substitute as converted."""
         self._errors = outages.Accounts()
@@ -166,6 +167,12 @@ class Session:
 
     def stream_ended(self, stream: object) -> None:
         self._open_streams.pop(id(stream), None)
+
+    def note_reworded(self) -> None:
+        self._reworded = True
+
+    def note_varying_oracle(self) -> None:
+        self._oracle_varies = True
 
     def note_rehearsed(self, target: int, substitute: bytes | None) -> None:
         self.rehearsed[target] = substitute
@@ -277,6 +284,8 @@ class Session:
                     stale=self.playback and self.playback.objects.stale,
                     missed_updates=self.playback is not None and self.playback.objects.missed_updates,
                     given_up=tuple(sorted(set(self._given_up.values()))),
+                    reworded=self._reworded,
+                    oracle_varies=self._oracle_varies,
                     used=dict(self.used),
                     first_used=dict(self._first_used),
                     warnings=tuple(self.warnings),

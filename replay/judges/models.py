@@ -1,18 +1,16 @@
 """A judge that is a rubric and a model behind any OpenAI-compatible server."""
 
-import os
 import re
 import threading
 from typing import Any
-from urllib.parse import urlsplit
 
 from replay.extras import require
+from replay.inputs.model_server import address, connect, host_of
 from replay.judges import answers, prompts
 from replay.judges.cases import Answer, JudgeTask, NoAnswer, Question
 from replay.values.differences import shorten
 from replay.workers.budget import Budget
 from replay_store.codec.encode import encode
-from replay_store.errors import InputError
 
 ANSWER_TOKENS = 200
 """Kept free in the context."""
@@ -32,23 +30,14 @@ class ModelJudge:
         context: int | None = None,
         timeout: float | None = None,
     ) -> None:
-        url = base_url or os.environ.get("OPENAI_BASE_URL") or ""
-        if not re.match(r"https?://[^/\s\[]|https?://\[[\da-fA-F:]+\]", url):
-            raise InputError(
-                "The judge's server is sent your traces, so it is never guessed. Give --base-url URL or set "
-                "OPENAI_BASE_URL, as in http://127.0.0.1:11434/v1" + (f", not {url!r}." if url else ".")
-            )
+        url = address(base_url, "judge")
         self.name, self.rubric = model, rubric or prompts.RUBRICS[task]
         self.version = encode([prompts.FORMAT, model, prompts.instructions(task, self.rubric)]).digest[:8]
         self.calls = self.input_tokens = self.output_tokens = 0
         self._task, self._budget, self._context = task, budget, context
-        self._server = urlsplit(url).netloc.rpartition("@")[2]
+        self._server = host_of(url)
         self._openai = require("openai", "openai")
-        key = os.environ.get("OPENAI_API_KEY") or "unused"
-        try:
-            self._client = self._openai.OpenAI(base_url=url, api_key=key, timeout=timeout or _TIMEOUT, max_retries=1)
-        except Exception as error:
-            raise InputError(f"The judge's server cannot be at {self._server!r}: {error}") from None
+        self._client = connect(url, timeout or _TIMEOUT)
         self._refused = 0
         self._lock = threading.Lock()
 

@@ -1,12 +1,12 @@
 """`verify`: replay a run with nothing live, and see whether it gives the recorded output."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Unpack
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from replay.engine.plans import Clock, Plan, Swap
+from replay.engine.plans import Clock, Plan
 from replay.engine.playback.divergence import Divergence
 from replay.inputs.prices import Prices
 from replay.recordings.reading.runs import Selection, select
@@ -117,7 +117,7 @@ def _reports(
     runner: Runner, runs: Sequence[Run], system: Function | None, clock: Clock
 ) -> Iterator[tuple[int, Report]]:
     jobs = (
-        _job(runner, run, program_of(run, runner.path, system), clock, (), grade=False)
+        _job(runner, run, program_of(run, runner.path, system), plan_of(run, clock), grade=False)
         for run in runs
         if is_complete(run)
     )
@@ -126,25 +126,22 @@ def _reports(
         yield run.id, _report(run, next(outcomes) if is_complete(run) else None)
 
 
-def rehearse(runner: Runner, run: Run, program: Program, clock: Clock, swaps: Iterable[Swap] = ()) -> Report:
-    """Verify and grade a run, and try each substitute against its target's type. Raises NotReproduced.
+def rehearse(runner: Runner, run: Run, program: Program, plan: Plan) -> Report:
+    """Verify a run, and try each substitute of `plan` against its target's type. Raises NotReproduced.
 
-    If the budget runs out in the check, the recorded grade is all there is, and the caller finds no budget for trials.
+    The run is graded only if today's check is not the one that graded it.
     """
-    jobs = [_job(runner, run, program, clock, tuple(swaps), grade=True)] if is_complete(run) else []
+    jobs = [_job(runner, run, program, plan, grade=not plan.null_swap)] if is_complete(run) else []
     report = _report(run, next(iter(list(runner.attempt(jobs))), None))
-    graded_before = run.end is not None and run.end.passed is not None and program.check == run.setup.check
-    if report.out_of_budget and (report.divergence or not graded_before):
+    if report.out_of_budget:
         raise InputError(f"{report.out_of_budget} Run {run.id} could not be replayed and graded within it. Raise it.")
     if report.divergence is not None:
         raise NotReproduced(run.id, report.divergence)
     return report
 
 
-def _job(
-    runner: Runner, run: Run, program: Program, clock: Clock, swaps: tuple[Swap, ...], *, grade: bool
-) -> tuple[Job, float | None]:
-    plan = replace(plan_of(run, clock), strict=True, swaps=swaps)
+def _job(runner: Runner, run: Run, program: Program, plan: Plan, *, grade: bool) -> tuple[Job, float | None]:
+    plan = replace(plan, strict=True)
     return Job(program, str(runner.path), plan=plan, grade=grade), run.setup.timeout and max(2 * run.setup.timeout, 10)
 
 

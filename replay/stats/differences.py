@@ -11,7 +11,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from replay.stats.student import t_quantile
+from replay.stats.student import padded_mean, t_quantile
 
 Matrix = NDArray[np.float64]
 Interval = tuple[float, float]
@@ -37,13 +37,7 @@ def unit_values(means: Matrix, units: Sequence[Hashable] | None) -> Matrix:
 
 def for_new_tasks(values: Matrix, scale: float = 1.0, level: float = 0.95) -> Interval | None:
     """From one difference for each task or family. One alone says nothing of others."""
-    if len(values) < 2:
-        return None
-    padded = len(values) + 2
-    middle = float(values.sum()) / padded
-    variance = (float(values @ values) + 2 * scale**2) / padded - middle**2
-    half = t_quantile(len(values) - 1, level) * math.sqrt(max(variance, 0) / padded)
-    return middle - half, middle + half
+    return padded_mean(values.tolist(), -scale, scale, level) if len(values) > 1 else None
 
 
 def within_variances(table: Matrix) -> Matrix | None:

@@ -5,6 +5,7 @@ the mean wealth of four bettors, tuned to different pass rates. Where that hypot
 that it ever reaches 20 is at most 1 in 20 (Ville's inequality), so it may be looked at after every pair.
 """
 
+import itertools
 import math
 from collections.abc import Iterable
 from enum import Enum, auto
@@ -14,6 +15,9 @@ THRESHOLD = 20.0
 
 _BETTORS = ((0.5, 0.98), (0.5, 0.5), (0.2, 0.8), (0.8, 0.8))
 """The pass rate that each expects midway between the arms, and the share of its wealth that it stakes."""
+_STAKES = (0.98, 0.8, 0.5, 0.3)
+LEANING = 2.5
+"""Evidence at which a fix is likely enough to be worth challenging."""
 _GRID = 1000
 
 
@@ -66,6 +70,15 @@ def evidence(tally: Tally, d: float) -> float:
     return total / len(_BETTORS)
 
 
+def ranked_evidence(tally: Tally, d: float) -> float:
+    """For scores, where a tally counts the pairs that each arm won: against "the substitute wins at most a share d
+    more of them". It needs no bounds on the scores."""
+    n, wins, losses = tally
+    outcomes = ((wins, 1), (n - wins - losses, 0), (losses, -1))
+    wealths = (sum(times * math.log1p(stake * (z - d) / (1 + d)) for times, z in outcomes) for stake in _STAKES)
+    return sum(math.exp(min(wealth, 700)) for wealth in wealths) / len(_STAKES)
+
+
 def interval(tally: Tally) -> tuple[float, float]:
     """The 90% interval: every effect that neither direction rejects, to the nearest thousandth."""
     grid = (step / _GRID for step in range(1 - _GRID, _GRID))
@@ -80,17 +93,35 @@ class Rule(NamedTuple):
     max_pairs: int = 40
     suspects: int = 1
     """How many steps of the run are being tested; each then needs that many times the evidence."""
+    ranked: bool = False
+    """The outcome is a score."""
 
     def finding(self, tally: Tally) -> Finding:
-        if evidence(tally, 0) >= THRESHOLD * self.suspects:
+        if self._evidence(tally, 0) >= THRESHOLD * self.suspects:
             return Finding.RAISES
-        return Finding.LESS if evidence(tally.exchanged(), -self.min_effect) >= THRESHOLD else Finding.NEITHER
+        return Finding.LESS if self._evidence(tally.exchanged(), -self.min_effect) >= THRESHOLD else Finding.NEITHER
 
-    def pairs_needed(self, tally: Tally) -> int:
+    def leans(self, tally: Tally) -> bool:
+        return self._evidence(tally, 0) >= LEANING
+
+    def _evidence(self, tally: Tally, d: float) -> float:
+        return ranked_evidence(tally, d) if self.ranked else evidence(tally, d)
+
+    def pairs_needed(self, tally: Tally, *, to_lean: bool = False) -> int:
         """How many more pairs will be run whatever they show. These can run at once and waste nothing."""
         left = self.max_pairs - tally.pairs
         for more in range(1, left):
-            extremes = (tally.plus(Tally(more, more, 0)), tally.plus(Tally(more, 0, more)))
-            if any(self.finding(each) is not Finding.NEITHER for each in extremes):
+            best, worst = tally.plus(Tally(more, more, 0)), tally.plus(Tally(more, 0, more))
+            if {self.finding(best), self.finding(worst)} != {Finding.NEITHER} or (to_lean and self.leans(best)):
                 return more
         return left
+
+    @property
+    def wins_needed(self) -> int:
+        """The pairs that the quickest fix takes."""
+        return next(n for n in itertools.count(1) if self.finding(Tally(n, n, 0)) is Finding.RAISES)
+
+    @property
+    def failures_needed(self) -> int:
+        """How many trials must all fail to rule out that they pass as often as `min_effect`."""
+        return math.ceil(math.log(THRESHOLD) / -math.log1p(-self.min_effect))

@@ -1,6 +1,7 @@
-"""Quantiles of Student's t distribution."""
+"""Student's t distribution, and an interval for a mean."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from statistics import NormalDist
 
@@ -19,6 +20,15 @@ def t_quantile(freedom: int, level: float = 0.95) -> float:
         middle = (low + high) / 2
         low, high = (middle, high) if _within(middle, freedom) < level else (low, middle)
     return math.sqrt(freedom) * math.tan(low)
+
+
+def padded_mean(values: Sequence[float], low: float, high: float, level: float = 0.95) -> tuple[float, float]:
+    """For two values or more. It adds one at each end of their range, since a few that agree prove little."""
+    padded = [*values, low, high]
+    middle = sum(padded) / len(padded)
+    variance = sum((value - middle) ** 2 for value in padded) / len(padded)
+    half = t_quantile(len(values) - 1, level) * math.sqrt(variance / len(padded))
+    return middle - half, middle + half
 
 
 def _within(angle: float, freedom: int) -> float:

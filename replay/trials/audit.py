@@ -1,62 +1,136 @@
-"""Which reused steps may have kept a substitute from having its effect."""
+"""No verdict rests on a reused step that might have answered otherwise.
 
-from collections.abc import Sequence
+A captured request is its own whole input. A decorated body may read anything, so an audit is a trial of the substitute
+in which those that were reused run live. Earlier steps may have left state for later ones to read, and are warmed. If
+the audit goes against the verdict, what made the difference joins the reach.
+"""
 
-from replay.trials.subject import Observation, Reach, Subject
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from replay.trials.arms import Arms, warming
+from replay.trials.determinism import reads_the_same
+from replay.trials.evidence import Concern, Doubt
+from replay.trials.subject import Observation, Reach
+from replay.wording import listing
 from replay_store.records import Step
 
-
-def suspected(subject: Subject, pairs: Sequence[tuple[Observation, Observation | None]]) -> tuple[Reach, Reach]:
-    """Those that may read state which the substitute changes, and those that would have written some."""
-    readers: Reach = frozenset()
-    for seen, control in pairs if subject.reusable is not None else ():
-        readers |= {number for number in held(subject, seen) if not subject.tree.steps[number].opening.opaque}
-        readers |= _file_readers(subject, seen) | (_stale_readers(seen, control) if control else frozenset())
-    skipped = [step for seen, _ in pairs for step in skipped_writers(subject, seen)]
-    return readers, frozenset(step.step for step in skipped if step.opening.effect in (None, "read"))
+_TRIES = 3
+"""At auditing a fix, while the audits take another path than the trials that turned."""
+_MARGIN = 0.15
+"""How much more often than the trials audits must turn, where no reply shows why, to widen the reach."""
 
 
-def held(subject: Subject, seen: Observation) -> Reach:
-    """Agents that had no steps inside, ended after the target began, and were reused."""
-    return frozenset(
-        step.step
-        for step in _reused(subject, seen)
-        if step.kind == "agent" and not subject.tree.children.get(step.step) and step.step not in subject.inside
-        if step.end and subject.targets and step.end.event > subject.targets[0].event
-    )
+class Stale(NamedTuple):
+    """Recorded steps that trials reused, and that an audit can run."""
+
+    readers: Reach
+    """Those that ended after the target began."""
+    writers: Reach
+    """Earlier ones that were seen to leave state behind."""
+    earlier: Reach
+    """Those, and earlier tools and agents, whose state cannot always be seen. Models would cost too much."""
 
 
-def _reused(subject: Subject, seen: Observation) -> list[Step]:
-    """The recorded steps that a trial reused, without those inside them."""
-    whole = {step.step for step in seen.steps if step.origin == "reused"}
-    outermost = (step for step in seen.steps if step.step in whole and step.parent not in whole)
-    return [source for step in outermost if (source := subject.source_of(step))]
+class Audit:
+    def __init__(self, arms: Arms) -> None:
+        self._arms, self._subject = arms, arms.subject
+        self.has_run = False
+        self.overturned: Doubt | None = None
 
+    @property
+    def _stale(self) -> Stale:
+        subject = self._subject
+        reused = (step for seen in self._arms.trials for step in seen.reused if step.step not in self._arms.reach)
+        steps = {step.step: step for step in reused if subject.can_be_audited(step)}
+        readers = frozenset(number for number, step in steps.items() if subject.may_see_target(step))
+        earlier = [step for step in steps.values() if step.step not in readers and step.opening.effect != "write"]
+        writers = frozenset(step.step for step in earlier if step.name in subject.writers)
+        return Stale(readers, writers, writers | {step.step for step in earlier if step.kind != "model"})
 
-def _stale_readers(substitute: Observation, control: Observation) -> Reach:
-    """Models and tools that were reused in both arms, though what they could see differed."""
-    in_control = {step.opening.source: step.opening.sees for step in control.steps if step.origin == "reused"}
-    return frozenset(
-        source
-        for step in substitute.steps
-        if (source := step.opening.source) and step.origin == "reused"
-        if step.opening.sees and in_control.get(source) not in (None, step.opening.sees)
-    )
+    @property
+    def fix_stands(self) -> bool:
+        counted, stale = self._arms.counted, self._stale
+        turned = any(each.pair.substitute for each in [*counted.pairs, *counted.reworded])
+        return counted.fix_audited or not turned or not (stale.readers or stale.writers)
 
+    @property
+    def of_acquittal_so_far(self) -> int | None:
+        stale = self._stale
+        return len(self._arms.counted.audits) if stale.readers or stale.earlier else None
 
-def _file_readers(subject: Subject, seen: Observation) -> Reach:
-    """Steps that read a file which the run writes, and which may hold the substitute."""
-    return frozenset(
-        step.step
-        for step in _reused(subject, seen)
-        if step.end and subject.after_target(step) and any(not file.updated for file in step.end.closing.files)
-        if not step.opening.opaque and step.opening.effect != "irreversible"
-    )
+    def of_fix(self) -> None:
+        """It stands if a trial still turns with the stale steps live, or if they reply as they did."""
+        stale = self._stale
+        for _ in range(0 if self.fix_stands else _TRIES):
+            seen = self._run("fix", stale.readers, stale.writers)
+            if self._turned(seen):
+                break
+            same, differing = self._replies(seen, stale.readers)
+            unasked = stale.readers - same - differing
+            suspects = differing or (unasked if seen.run.status == "blocked" else frozenset())
+            if suspects or stale.writers or self._arms.exact:
+                names = self._join(suspects or (frozenset() if stale.writers else stale.readers), stale.writers)
+                self.overturned = Doubt(Concern.HELD_STEPS_MATTER, names)
+                return
+            if not unasked:
+                break
+        self._arms.counted.fix_audited = True
 
+    def of_acquittal(self, needed: int) -> None:
+        """It stands while trials turn no more often with the stale steps live than they did."""
+        counted, stale, so_far = self._arms.counted, self._stale, self.of_acquittal_so_far
+        if so_far is None or so_far >= needed:
+            return
+        counted.audits.append(seen := self._run("acquittal", stale.readers, stale.earlier))
+        _, differing = self._replies(seen, stale.readers)
+        usual = sum(each.pair.substitute for each in counted.pairs) / len(counted.pairs)
+        if (trouble := self._subject.trouble(seen, None)) and trouble.concern is Concern.OLD_REPLY_GOT_THROUGH:
+            differing |= {number for number in stale.readers if self._subject.tree.steps[number].name == trouble.name}
+        if differing and (self._turned(seen) or trouble or self._was_held_back(seen)):
+            self._join(differing, stale.writers)
+        elif sum(map(self._turned, counted.audits)) / needed > usual + _MARGIN and (stale.earlier or self._arms.exact):
+            self._join(frozenset() if stale.earlier else stale.readers, stale.earlier)
 
-def skipped_writers(subject: Subject, seen: Observation) -> list[Step]:
-    """Recorded steps that were reused, and so did not change the shared variable that they change."""
-    names = {step.name for step in subject.tree.steps.values() if step.end and step.end.closing.wrote_shared}
-    return [
-        s for s in _reused(subject, seen) if s.name in names and not s.opening.opaque and s.step not in subject.inside
-    ]
+    def _run(self, of: str, readers: Reach, warmed: Reach) -> Observation:
+        """It fires nothing: irreversible calls are held to their recorded replies."""
+        arms, subject, arm = self._arms, self._subject, self._arms.both()[0]
+        inner = {step.step for number in readers for step in subject.tree.descendants(number)}
+        stood_in = {s.opening.source for seen in arms.trials for s in seen.steps if s.end and s.end.closing.stood_in}
+        plan = warming(replace(arm.plan, audit=readers | inner, hold=subject.irreversible - stood_in), warmed)
+        seen = arms.maker.one(f"audit of {of} {arms.series}", "pilot", replace(arm, plan=plan), probe=True)
+        arms.maker.ledger[seen.run].note, self.has_run = "It was an audit: reused steps ran live.", True
+        return seen
+
+    def _turned(self, seen: Observation) -> bool:
+        """A score must also beat the controls', on balance."""
+        ranks = (self._subject.rank(seen.run, each.control.run) for each in self._arms.counted.pairs if each.control)
+        return seen.run.status != "blocked" and self._subject.turned(seen.run) and sum(filter(None, ranks)) >= 0
+
+    def _was_held_back(self, seen: Observation) -> bool:
+        subject = self._subject
+        sources = ((step, subject.source_of(step)) for step in seen.steps)
+        held_back = any(was and was.step in subject.irreversible and was.digest != now.digest for now, was in sources)
+        return held_back or seen.run.status == "blocked"
+
+    def _replies(self, seen: Observation, readers: Reach) -> tuple[Reach, Reach]:
+        """Of those that got their recorded input: the ones that did as recorded, and the ones that did not."""
+
+        def is_same(now: Step, was: Step) -> bool:
+            left = [each.end and {k: v.after for k, v in each.end.closing.world.items()} for each in (now, was)]
+            return reads_the_same(self._subject.store, now.end, was.end) and left[0] == left[1]
+
+        sources = ((step, self._subject.source_of(step)) for step in seen.steps)
+        asked = [(now, was) for now, was in sources if was and was.step in readers and was.digest == now.digest]
+        same = frozenset(was.step for now, was in asked if is_same(now, was))
+        return same, frozenset(was.step for _, was in asked) - same
+
+    def _join(self, readers: Reach, warmed: Reach) -> str:
+        names = listing(dict.fromkeys(self._subject.tree.steps[number].name for number in sorted(readers | warmed)))
+        self._arms.maker.warn(
+            f"{names} may use state that is not in the arguments, since running live made a difference. They were "
+            "added to the reach, and the test was run again."
+        )
+        self._arms.join(readers, warmed)
+        return names

@@ -1,13 +1,15 @@
 """Holds a system that is declared deterministic to its word, since its verdicts are given as exact."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from replay.trials.void import Made
 from replay_store.codec.encode import digest_of
 from replay_store.records import Ref, RunEnd, Step, StepEnd
 from replay_store.store import Store
 
+SAMPLES = 3
+"""How often an oracle or a check must give one answer to be taken for steady."""
 End = RunEnd | StepEnd | None
 
 
@@ -21,6 +23,13 @@ def sign_of_chance(store: Store, first: Made, again: Made, metrics: Sequence[str
         return "the check graded the same output differently"
     step = _unsteady_step(store, first.steps, again.steps)
     return step and f"{step.name} (step {step.step}) replied differently to the same input"
+
+
+def seen_to_repeat(store: Store, recorded: Made, trials: Iterable[Made]) -> set[str]:
+    """The names of steps that ran live on a recorded input, and gave the recorded reply."""
+    steps = {step.step: step for step in recorded.steps}
+    live = ((s, steps.get(s.opening.source or 0)) for trial in trials for s in trial.steps if s.origin == "live")
+    return {s.name for s, was in live if was and was.digest == s.digest and reads_the_same(store, s.end, was.end)}
 
 
 def _unsteady_step(store: Store, first: Sequence[Step], again: Sequence[Step]) -> Step | None:

@@ -1,13 +1,19 @@
 """What a trial shows, against its recording, that makes it a poor witness."""
 
+from collections.abc import Collection, Iterator, Sequence
+
 from replay.engine.playback.divergence import without_fresh_parts
-from replay.trials import audit, side_effects
+from replay.trials import side_effects
+from replay.trials.determinism import same_result
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.subject import Observation, Subject
 from replay.values.differences import holds, leaves
 from replay_store.records import Step
 
-_MALFORMED = ("KeyError", "TypeError", "AttributeError", "IndexError", "ValidationError")
+_DISTINCTIVE = 20
+"""Characters. Text of this length does not turn up twice by chance."""
+
+# Trouble: anything that the recording did not show
 
 
 def death(subject: Subject, seen: Observation) -> Doubt | None:
@@ -18,35 +24,91 @@ def death(subject: Subject, seen: Observation) -> Doubt | None:
     return None if same else Doubt(Concern.DIED, detail=end.error)
 
 
-def trouble(subject: Subject, seen: Observation) -> Doubt | None:
-    return lost_state(subject, seen) or _new_error(subject, seen) or stand_in(subject, seen)
+def new_error(subject: Subject, seen: Observation, excused: Collection[str | None] = ()) -> Doubt | None:
+    """Even one that the program swallowed. One that a retry with the same input made good is none."""
 
+    def errors(steps: Sequence[Step]) -> Iterator[tuple[tuple[str, str], str]]:
+        sound = {(s.name, s.digest): s.event for s in steps if s.end and not (s.end.error or s.end.closing.troubles)}
+        for step in steps:
+            if (end := step.end) and sound.get((step.name, step.digest), 0) < end.event:
+                yield from (((step.name, trouble), f"met {trouble}") for trouble in end.closing.troubles)
+                if end.error_type and end.error_type not in excused:
+                    yield (step.name, end.error_type), f"raised {end.error}"
 
-def lost_state(subject: Subject, seen: Observation) -> Doubt | None:
-    """State that the trial lacked, because the steps which make it were reused."""
-    if name := seen.run.end and seen.run.end.details.stale:
-        return Doubt(Concern.STALE_OBJECT, name)
-    for step in audit.skipped_writers(subject, seen):
-        return Doubt(Concern.SKIPPED_WRITER, step.name, side_effects.shared_variable(subject, step.name) or "")
-    return None
-
-
-def _new_error(subject: Subject, seen: Observation) -> Doubt | None:
-    usual = {(step.name, step.end.error) for step in subject.tree.steps.values() if step.end}
-    for step in seen.steps:
-        if (end := step.end) and end.error_type in _MALFORMED and (step.name, end.error) not in usual:
-            return Doubt(Concern.NEW_ERROR, step.name, end.error or "")
-    return None
+    usual = dict(errors(subject.recording.steps))
+    return next(
+        (Doubt(Concern.NEW_ERROR, kind[0], what) for kind, what in errors(seen.steps) if kind not in usual), None
+    )
 
 
 def stand_in(subject: Subject, seen: Observation) -> Doubt | None:
-    output, recorded = (subject.store.plain(run.end and run.end.output) for run in (seen.run, subject.run))
+    """Unless it was asked and answered just as the real tool was, the check may miss what that would have done."""
     for step in seen.steps:
         if step.end and step.end.closing.stood_in:
-            reply = subject.store.plain(step.end.output)
-            if holds(output, reply) and not holds(recorded, reply):
+            source = subject.source_of(step)
+            if not (source and source.digest == step.digest and same_result(subject.store, step.end, source.end)):
                 return Doubt(Concern.STAND_IN, step.name)
     return None
+
+
+def fired(subject: Subject, seen: Observation) -> Doubt | None:
+    """An effect that left the private copy, where later trials of either arm may read it."""
+    for step in seen.steps:
+        if step.origin == "live" and subject.is_irreversible(step) and not (step.end and step.end.closing.stood_in):
+            if step.name in subject.allowed:
+                return Doubt(Concern.FIRED, step.name)
+    return None
+
+
+def lost_state(subject: Subject, seen: Observation) -> Doubt | None:
+    """State that the trial lacked, because the steps which make it were reused, and an audit cannot run them."""
+    if name := seen.run.end and seen.run.end.details.stale:
+        return Doubt(Concern.STALE_OBJECT, name)
+    for step in seen.reused:
+        if step.opening.effect not in (None, "read") and (variable := side_effects.shared_variable(subject, step.name)):
+            return Doubt(Concern.SKIPPED_WRITER, step.name, variable)
+    return None
+
+
+def unauditable(subject: Subject, seen: Observation, control: Observation | None) -> Doubt | None:
+    """An irreversible tool that was reused in both arms, though the variables that it names differed."""
+    in_control = {step.opening.source: step.opening.sees for step in control.steps} if control else {}
+    for step in seen.steps:
+        if step.origin == "reused" and subject.is_irreversible(step) and step.opening.sees:
+            if in_control.get(step.opening.source) not in (None, step.opening.sees):
+                return Doubt(Concern.CANNOT_BE_AUDITED, step.name)
+    return None
+
+
+def old_reply_got_through(subject: Subject, seen: Observation) -> Doubt | None:
+    """A part of the recorded reply that the substitute lacks turns up in a later step, as when the target has also put
+    it into a library's memory. A short part counts only if the substitute changed nothing at all."""
+    plain, unread = subject.store.plain, subject.changed_nothing(seen)
+    own = {subject.tree.steps[number].name for number in subject.inside}
+    later = [
+        (step, [plain(step.input), plain(step.end and step.end.output)])
+        for step in seen.steps
+        if (source := subject.source_of(step)) and subject.after_target(source) and step.name not in own
+        if step.origin != "reused" or not subject.can_be_audited(source) or step.opening.captured  # Else audited.
+        if not step.opening.opaque
+    ]
+    for reply in seen.replies if later else ():
+        target = subject.tree.steps[reply.opening.source or 0]
+        peers = (s for s in seen.steps if s is reply or (s.name in own and s.opening.source not in subject.inside))
+        others = [
+            s.end.output for s in [*peers, *(s for s in seen.steps if s.end and s.end.event < reply.event)] if s.end
+        ]
+        known = [plain(each) for each in (subject.run.input, reply.input, *others)]
+        for part in leaves(plain(target.end and target.end.output)):
+            if isinstance(part, str) and (unread or len(part) >= _DISTINCTIVE) and not holds(known, part):
+                if reader := next((step for step, values in later if holds(values, part)), None):
+                    return Doubt(
+                        Concern.OLD_REPLY_GOT_THROUGH, reader.name, other=side_effects.decider(subject, target)
+                    )
+    return None
+
+
+# Bias
 
 
 def fired_in_one_arm(subject: Subject, seen: Observation, control: Observation) -> Doubt | None:

@@ -1,6 +1,7 @@
 """What trials have shown, frozen. It is all that the verdict rule may look at.
 
 A trial has *turned* if it had the other outcome than the recording: it passed where that failed, or the reverse.
+Where the outcome is a score, it has turned if it scored better than the recording.
 """
 
 from enum import Enum, auto
@@ -13,10 +14,15 @@ class Concern(Enum):
     # What ends a comparison.
     DRY_RUN = auto()
     BUDGET = auto()
+    ALLOWANCE = auto()
+    NULL_SWAP = auto()
     BLOCKED = auto()
+    BLOCKED_REWORDING = auto()
     VOID = auto()
     NO_CHECK = auto()
     UNGRADED = auto()
+    NO_PASS_MARK = auto()
+    NO_METRIC = auto()
     NO_SUBSTITUTE = auto()
     NO_REPLY = auto()
     INSIDE_OPAQUE = auto()
@@ -30,6 +36,9 @@ class Concern(Enum):
     DIED = auto()
     NEW_ERROR = auto()
     STAND_IN = auto()
+    FIRED = auto()
+    OLD_REPLY_GOT_THROUGH = auto()
+    CANNOT_BE_AUDITED = auto()
     STALE_OBJECT = auto()
     SKIPPED_WRITER = auto()
     WROTE_THROUGH_TOOL = auto()
@@ -45,6 +54,11 @@ class Concern(Enum):
     OUTAGE_IS_OVER = auto()
     DATA_DRIFTED = auto()
     OLD_CODE_FAILS = auto()
+    REWORDED_UNEVENLY = auto()
+
+    # What the audit and the rewording challenge find.
+    HELD_STEPS_MATTER = auto()
+    BRITTLE = auto()
 
 
 @final
@@ -57,7 +71,7 @@ class Doubt(Struct, frozen=True):
     detail: str = ""
     run: int = 0
     other: tuple[int, str] | None = None
-    """The number and name of a step to swap instead."""
+    """The number and name of a step that it points to."""
 
 
 class Pair(Struct, frozen=True):
@@ -65,6 +79,8 @@ class Pair(Struct, frozen=True):
     """Whether that trial turned."""
     control: bool | None = None
     """None if it had no control."""
+    rank: int | None = None
+    """Where the outcome is a score: 1 if the substitute's was the better, -1 if the control's, and 0 for a tie."""
     trouble: Doubt | None = None
     bias: Doubt | None = None
 
@@ -74,11 +90,19 @@ class RunEvidence(Struct, frozen=True, kw_only=True):
     exact: bool = False
     """The system is deterministic, so its first pair says all."""
     repeats: int = 1
-    """How often a deterministic system must turn."""
+    """How often a deterministic system must give its outcome."""
     chance: float | None = None
     """Where no control rolls all the dice that the substitute does: how often luck might turn a trial."""
-    audited: bool = True
-    """No reused step is left that might have answered otherwise."""
+    reader: Doubt | None = None
+    """The model that reads the reply, if there is one and its wording is to be challenged."""
+    reworded: tuple[Pair, ...] = ()
+    """Pairs in which both replies were reworded afresh."""
+    fix_audited: bool = True
+    """A trial that turned does not rest on a reused step which might have answered otherwise."""
+    audits: int | None = None
+    """How many trials with those steps live have not turned. None if there are no such steps."""
+    overturned: Doubt | None = None
+    """The run had a fix, until the audit widened its reach."""
     stopped: Doubt | None = None
     dropped_out: bool = False
     """It was stopped by one of its pairs, and so perhaps by how that pair was going."""

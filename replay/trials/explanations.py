@@ -6,10 +6,25 @@ from replay.trials.rule import Ground, Objection
 USE_OLD_CODE = "--before FOLDER runs the old code too, which tells the two apart."
 _UNCONSUMED = "The substitute was never consumed: "
 _STANDS = ", and that stands when its reply is replaced. {instead}"
+_MEND = "Mend that, in the substitute or the service, and try again."
 _WORDS = {
     Concern.DRY_RUN: "This is a dry run: the run reproduces, and no trial was started.",
     Concern.BUDGET: "{detail}.",
+    Concern.ALLOWANCE: (
+        "Even the quickest verdict would fire {name} {detail} times, which is more than --allow has left, so it was "
+        "not fired for this. Give --allow {name}={detail} or more, or give it a stand_in=."
+    ),
+    Concern.NULL_SWAP: (
+        "The null swap failed, so nothing was spent: when the recorded reply of {name} is put in as a substitute would "
+        "be, something is lost. {detail}. Have it return plain data that only its callers hold, or swap a step "
+        "inside it."
+    ),
     Concern.BLOCKED: "Run {run} was blocked. {detail}.",
+    Concern.BLOCKED_REWORDING: (
+        "Run {run} of the rewording challenge was blocked. {detail}. --exact-wording skips the challenge."
+    ),
+    Concern.NO_PASS_MARK: 'The check gives no "passed" for run {run}. Choose a score with --metric: {detail}.',
+    Concern.NO_METRIC: "The check gives no number for {name} in run {run}. Make it give one for every output.",
     Concern.VOID: "Trials were void and run again, and still there was {detail}. Try again when the service is well.",
     Concern.NO_CHECK: "The system has no check, so trials cannot be graded. One pair was run, to show what changes.",
     Concern.UNGRADED: "The check could not grade run {run}: {detail}. Make it return False for such output.",
@@ -33,9 +48,21 @@ _WORDS = {
         "Run {run} could not reuse steps that began before the target ended, so something that is not recorded varies "
         "between replays, and the two arms are not comparable."
     ),
-    Concern.DIED: "Substitute trials died of an error that the recording did not have: {detail}.",
-    Concern.NEW_ERROR: "A step failed as on malformed data: {name} raised {detail}.",
-    Concern.STAND_IN: "The output holds the reply of {name}'s stand-in, where the recording had the real one.",
+    Concern.DIED: "Substitute trials died of an error that the recording did not have: {detail}. " + _MEND,
+    Concern.NEW_ERROR: "Unlike in the recording, {name} {detail}, as on malformed data or a failing service. " + _MEND,
+    Concern.STAND_IN: (
+        "The stand-in of {name} was asked or answered otherwise than the real tool, so the check may have missed what "
+        "that would have done. Have it write to a resource, of which each trial has its own copy."
+    ),
+    Concern.FIRED: (
+        "{name} really fired under --allow, and later trials of both arms may have read what it wrote. Have it write "
+        'to a resource, of which each trial has its own copy, or declare it effect="read" if it only reads.'
+    ),
+    Concern.OLD_REPLY_GOT_THROUGH: "The recorded reply still reached {name}, by some other way. {instead}",
+    Concern.CANNOT_BE_AUDITED: (
+        "{name} names variables that the substitute changed, but is irreversible, and so gave its recorded reply. Pass "
+        'what it reads as arguments, or declare it effect="read" if it only reads.'
+    ),
     Concern.STALE_OBJECT: (
         "{name} ran live on an object that the reused calls before it had not updated. Pass that state as an argument, "
         "or declare stateful=False if its answers do not depend on it."
@@ -58,8 +85,24 @@ _WORDS = {
     Concern.DATA_DRIFTED: "No change shows in the code, and {name} gave another reply to the same input. "
     + USE_OLD_CODE,
     Concern.OLD_CODE_FAILS: "The old code met an error that the recording did not: {detail}.",
+    Concern.REWORDED_UNEVENLY: "Rewording did not treat the two replies alike.",
+    Concern.HELD_STEPS_MATTER: (
+        "The substitute helps while {name} keep their recorded replies, and no longer when those run live. Either they "
+        "read state that it changes, or they are too flaky. Pass that state as arguments, or make an agent that reads "
+        "nothing else opaque=True."
+    ),
+    Concern.BRITTLE: (
+        "The recorded reply does as well once it is reworded, so the step after it is brittle: look at {name} (step "
+        "{step}). If the exact wording is your question, give --exact-wording."
+    ),
 }
-_LEADS = {Ground.TROUBLE: "The substitute had no fair chance. ", Ground.BIAS: "The arms were not alike. "}
+_LEADS = {
+    Ground.TROUBLE: "It failed the check for trouble: the substitute had no fair chance. ",
+    Ground.BIAS: "The arms were not alike. ",
+    Ground.AUDIT: "It failed the audit. ",
+    Ground.WORDING: "It failed the rewording challenge. ",
+}
+_OPEN = {Ground.WORDING: "The rewording challenge is not settled", Ground.AUDIT: "The audit is not finished"}
 
 
 def explain(doubt: Doubt) -> str:
@@ -74,5 +117,5 @@ def explain(doubt: Doubt) -> str:
 def why_not(objection: Objection, counts: str) -> str:
     """`counts` is the trials in words, with no full stop."""
     if objection.doubt is None:
-        return f"The evidence settles neither way: {counts}."
+        return f"{_OPEN.get(objection.ground, 'The evidence settles neither way')}: {counts}."
     return _LEADS.get(objection.ground, "") + explain(objection.doubt)

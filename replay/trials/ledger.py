@@ -19,6 +19,7 @@ class Trial(Struct, kw_only=True):
     passed: bool | None
     counted: bool = False
     live_steps: int = 0
+    reworded: bool = False
     note: str | None = None
     """Why it was not counted."""
 
@@ -52,6 +53,7 @@ class Ledger:
     def enter(self, made: Made) -> Trial:
         run, live = made.run, sum(step.origin == "live" for step in made.steps)
         trial = Trial(run=run.id, arm=self._sides[run.slot], status=run.status, passed=run.passed, live_steps=live)
+        trial.reworded = run.end is not None and run.end.details.reworded
         return self._trials.setdefault(run.id, trial)
 
     def discard(self, why: str) -> None:

@@ -3,18 +3,27 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+import msgspec
 from msgspec.structs import replace
 
 from replay.engine.plans import Clock, Swap
-from replay.recordings.verify import plan_of, rehearse
+from replay.engine.playback.divergence import Divergence
+from replay.recordings.verify import NotReproduced, plan_of, rehearse
 from replay.trials import doubts, side_effects
+from replay.trials.determinism import SAMPLES
 from replay.trials.evidence import Concern, Doubt
+from replay.trials.explanations import explain
 from replay.trials.subject import Arm, Observation, Subject
+from replay.trials.terms import Terms
+from replay.values.differences import first_difference
+from replay.wording import listing, near_names
 from replay.workers.programs import Function, program_of
 from replay.workers.requests import Loaded
 from replay.workers.runner import Runner
+from replay_store.codec.encode import encode
+from replay_store.codec.plain import plain
+from replay_store.errors import InputError
 from replay_store.records import Run, Step
-from replay_store.trees import StepTree
 
 
 class Replacement(Subject):
@@ -28,42 +37,66 @@ class Replacement(Subject):
         runner: Runner,
         run: Run,
         swaps: Sequence[Swap],
+        terms: Terms,
         *,
         system: Function | None = None,
         check: Function | None = None,
         clock: Clock = "recorded",
         reroll: bool = False,
     ) -> None:
-        super().__init__(runner.store, run, StepTree(runner.store.steps(run.id)), [swap.step for swap in swaps])
+        super().__init__(runner, run, [swap.step for swap in swaps], terms)
         self.swaps, self.reroll = tuple(swaps), reroll
-        self.allowed = frozenset(runner.budget.allowed)
+        self._sampled = reroll or any(swap.model for swap in swaps)
+        """The target runs again, and so does all that it did with its reply."""
+        carried = () if self._sampled else filter(None, (side_effects.carrier(self, each) for each in self.targets))
+        self.carriers = dict(carried)
+        self.variant = "carried:" * bool(self.carriers)
+        self._landing = {carrier.agent: step for step, carrier in self.carriers.items()}
+        moved = tuple(replace(swap, step=self.landing(swap.step)) for swap in swaps)
+        self._plan = replace(plan_of(run, clock), swaps=moved, carriers=self.carriers)
+
         program = program_of(run, runner.path, system, check)
-        self.rehearsal = rehearse(runner, run, program, clock, swaps)
+        self.rehearsal = rehearse(runner, run, program, replace(self._plan, gradings=SAMPLES))
         assert self.rehearsal.description is not None
         self.code = Loaded(program, self.rehearsal.description)
         self.warnings = list(self.rehearsal.warnings)
-        self.passed = self._baseline()
+        self._read_grade()
         self.reusable = self.rehearsal.reused - self.inside
-        self.obstacle = next(filter(None, map(self._out_of_reach, self.targets)), None)
-        by_chance = reroll or any(swap.model for swap in swaps)
-        self.exact = not self.code.has_check or (self.code.description.setup.deterministic and not by_chance)
-        self._plan = plan_of(run, clock)
+        self.exact = not self.code.has_check or (self.code.description.setup.deterministic and not self._sampled)
+        self._null_swaps = tuple(filter(None, map(self._null_swap, self.swaps)))
+        self.had_null_swap = bool(self._null_swaps)
+        self._leaks: dict[tuple[bool, int], Doubt | None] = {}
+        self.obstacle = next(filter(None, map(self._out_of_reach, self.targets)), None) or self._loss(runner)
 
-    def _baseline(self) -> bool | None:
-        """Whether the run passes the check that will grade its trials."""
-        recorded, today = self.run.end and self.run.end.passed, self.rehearsal.passed
-        if self.run.status == "timeout":
-            return False if self.code.has_check else None
-        if today is not None and self.run.passed not in (None, today):
-            by = "a person" if self.run.passed != recorded else "its check at the time"
+    def landing(self, target: int) -> int:
+        """The step at which a target's substitute goes in."""
+        return self._landing.get(target, target)
+
+    def _read_grade(self) -> None:
+        """The recorded one, unless the check that will grade the trials is another."""
+        run, today, metric = self.run, self.rehearsal, self.terms.metric
+        recorded, metrics = (run.end.passed, run.end.details.metrics) if run.end else (None, {})
+        if today.passed is not None or today.metrics or today.check_error:
+            metrics = today.metrics
+        self.passed = recorded if today.passed is None else today.passed
+        if run.status == "timeout" and self.code.has_check:
+            self.passed = False
+        elif self.passed is not None and run.passed not in (None, self.passed):
             self.warnings.append(
-                f"Run {self.run.id} was {'passed' if self.run.passed else 'failed'} by {by}, but today's check "
-                f"{'passes' if today else 'fails'} it. The trials are graded by today's."
+                f"Run {run.id} was {'passed' if run.passed else 'failed'} by "
+                f"{'a person' if run.passed != recorded else 'its check at the time'}, but today's check "
+                f"{'passes' if self.passed else 'fails'} it. The trials are graded by today's."
             )
-        return recorded if today is None else today
+        if metric is not None:
+            if run.status == "finished" and metrics.get(metric) is None:
+                known = near_names(metric, metrics, "metrics")
+                raise InputError(f"The check gives no number for the metric {metric!r} in run {run.id}. {known}")
+            self.passed, self.score = False, self.score_of(metrics)
+        elif self.passed is None and metrics:
+            raise InputError(explain(Doubt(Concern.NO_PASS_MARK, detail=listing(metrics), run=run.id)))
 
     def _out_of_reach(self, target: Step) -> Doubt | None:
-        if target.step in self.rehearsal.rehearsed:
+        if self.landing(target.step) in self.rehearsal.rehearsed:
             return None
         around = [step for step in self.tree.ancestors(target.step) if step.step in self.rehearsal.reused]
         if not around:
@@ -72,14 +105,45 @@ class Replacement(Subject):
         concern = Concern.INSIDE_OPAQUE if outer.kind == "agent" else Concern.INSIDE_IRREVERSIBLE
         return Doubt(concern, target.name, other=(outer.step, outer.name))
 
-    def arms(self, *, exact: bool) -> tuple[Arm, Arm]:
-        control = replace(self._plan, swaps=tuple(Swap(swap.step) for swap in self.swaps))
-        if self.reroll:
-            return Arm(self.code, replace(self._plan, reach=self.inside, enter=self.around)), Arm(self.code, control)
-        return Arm(self.code, replace(self._plan, swaps=self.swaps)), Arm(self.code, control)
+    # The null swap
 
-    def _is_reply(self, step: Step) -> bool:
-        return step.origin == ("live" if self.reroll else "swapped")
+    def _null_swap(self, swap: Swap) -> Swap | None:
+        """The recorded reply in the substitute's form: as plain JSON, or with its classes."""
+        end = self.tree.steps[swap.step].end
+        if self._sampled or end is None or end.output is None or end.ending != "returned" or end.closing.unstorable:
+            return None
+        is_plain = swap.value is not None and plain(tree := msgspec.json.decode(swap.value)) == tree
+        recorded = encode(self.store.plain(end.output)).text if is_plain else self.store.text(end.output)
+        return Swap(self.landing(swap.step), recorded)
+
+    def _loss(self, runner: Runner) -> Doubt | None:
+        """What the very path that a substitute takes does to the recorded reply. It costs no call."""
+        plan = replace(self._plan, swaps=self._null_swaps, null_swap=True)
+        try:
+            if self._null_swaps:
+                rehearse(runner, self.run, self.code.program, plan)
+        except (NotReproduced, InputError) as error:
+            lost = _parting(error.divergence) if isinstance(error, NotReproduced) else str(error)
+            return Doubt(Concern.NULL_SWAP, listing(target.name for target in self.targets), lost)
+        return None
+
+    # The arms
+
+    def arms(self, *, exact: bool) -> tuple[Arm, Arm]:
+        control = replace(self._plan, swaps=tuple(Swap(swap.step) for swap in self._plan.swaps))
+        rerolled = replace(self._plan, swaps=(), reach=self.inside, enter=self.around)
+        return Arm(self.code, rerolled if self.reroll else self._plan), Arm(self.code, control)
+
+    def reworded_arms(self) -> tuple[Arm, Arm]:
+        substitute, control = self.arms(exact=False)
+        own = frozenset(swap.step for swap in self.swaps if self.reroll)
+        return Arm(self.code, replace(substitute.plan, swaps=self._plan.swaps, own_reply=own)), control
+
+    def _is_reply(self, step: Step, steps: Sequence[Step]) -> bool:
+        if self.reroll and step.began_as == "live":
+            return True
+        landing = self.landing(step.opening.source or 0)
+        return any(each.origin == "swapped" and each.opening.source == landing for each in steps)
 
     def unconsumed(self, seen: Observation) -> Doubt | None:
         if seen.replies:  # Of two, the first may lead the run past the second.
@@ -89,15 +153,39 @@ class Replacement(Subject):
         concern = Concern.OTHER_PATH if seen.run.status == "finished" else Concern.ENDED_EARLY
         return Doubt(concern, detail=seen.run.status, run=seen.run.id)
 
+    # What else can explain an outcome
+
     @cached_property
     def side_effects(self) -> list[Doubt]:
         """What the targets did that stands, whatever their replies are replaced with."""
-        return [doubt for target in self.targets if (doubt := side_effects.of(self, target))]
+        return [] if self._sampled else list(filter(None, (side_effects.of(self, each) for each in self.targets)))
 
-    def trouble(self, seen: Observation) -> Doubt | None:
-        return doubts.death(self, seen) or next(iter(self.side_effects), None) or doubts.trouble(self, seen)
+    def trouble(self, seen: Observation, control: Observation | None) -> Doubt | None:
+        return (
+            doubts.death(self, seen)
+            or next(iter(self.side_effects), None)
+            or doubts.lost_state(self, seen)
+            or doubts.new_error(self, seen)
+            or doubts.stand_in(self, seen)
+            or doubts.unauditable(self, seen, control)
+            or (None if self._sampled else self._leak(seen))
+        )
+
+    def _leak(self, seen: Observation) -> Doubt | None:
+        """It reads every value of a trial, so one trial stands for all that are of its sort."""
+        if (sort := (self.changed_nothing(seen), len(seen.reused))) not in self._leaks:
+            self._leaks[sort] = doubts.old_reply_got_through(self, seen)
+        return self._leaks[sort]
 
     def bias(self, seen: Observation, control: Observation | None, *, exact: bool) -> Doubt | None:
         if len(seen.replies) < len(self.swaps):
             return Doubt(Concern.IDLE_SUBSTITUTE)
-        return None if exact or control is None else doubts.fired_in_one_arm(self, seen, control)
+        one_sided = None if exact or control is None else doubts.fired_in_one_arm(self, seen, control)
+        # Only a failure can be the replay's own doing.
+        artefact = (doubts.lost_state(self, seen) or doubts.stand_in(self, seen)) if self.passed else None
+        return one_sided or artefact or doubts.unauditable(self, seen, control)
+
+
+def _parting(divergence: Divergence) -> str:
+    difference = first_difference(divergence.recorded, divergence.replayed)
+    return f"{divergence.what} It differs {difference}" if difference else divergence.what

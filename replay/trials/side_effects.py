@@ -1,21 +1,34 @@
 """What a swap's target did besides replying. That stands when its reply is replaced."""
 
+import json
+from contextlib import suppress
+
+from replay.engine.plans import Carrier
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.subject import Subject
-from replay.values.differences import leaves
+from replay.values.differences import leaves, path_to
 from replay.wording import listing
 from replay_store.records import Step
 
 
 def of(subject: Subject, target: Step) -> Doubt | None:
-    """With the step inside it that decided what it did, if there is one."""
-    inner, effects = subject.tree.descendants(target.step), subject.code.description.effects
-    writers = [s for s in [target, *inner] if s.kind == "tool" and effects.get(s.name, s.opening.effect) != "read"]
-    writers += [s for s in [target, *inner] if s.end and any(touch.after for touch in s.end.closing.world.values())]
+    """All that a swap leaves standing. What the target keeps of its reply is replaced too, if it has a carrier."""
+    return _wrote(subject, target) or (None if carrier(subject, target) else _kept(subject, target))
+
+
+def _wrote(subject: Subject, target: Step) -> Doubt | None:
+    steps, effects = [target, *subject.tree.descendants(target.step)], subject.code.description.effects
+    writers = [s for s in steps if s.kind == "tool" and effects.get(s.name, s.opening.effect) != "read"]
+    writers += [s for s in steps if s.end and any(touch.after for touch in s.end.closing.world.values())]
+    if not writers:
+        return None
+    tools = listing(dict.fromkeys(step.name for step in writers))
+    return Doubt(Concern.WROTE_THROUGH_TOOL, target.name, tools, other=decider(subject, target, writers[0].event))
+
+
+def _kept(subject: Subject, target: Step) -> Doubt | None:
     closing, detail = target.end and target.end.closing, ""
-    if writers:
-        concern, detail = Concern.WROTE_THROUGH_TOOL, listing(dict.fromkeys(step.name for step in writers))
-    elif variable := shared_variable(subject, target.name):
+    if variable := shared_variable(subject, target.name):
         concern, detail = Concern.WROTE_VARIABLE, variable
     elif file := file_written(subject, target):
         concern, detail = Concern.WROTE_FILE, file
@@ -25,9 +38,31 @@ def of(subject: Subject, target: Step) -> Doubt | None:
         concern = Concern.CHANGED_ARGUMENTS
     else:
         return None
-    limit = writers[0].event if writers else float("inf")
-    deciders = [(s.step, s.name) for s in inner if s.kind in ("model", "agent") and s.end and s.end.event < limit]
-    return Doubt(concern, target.name, detail, other=deciders[-1] if deciders else None)
+    return Doubt(concern, target.name, detail, other=decider(subject, target))
+
+
+def decider(subject: Subject, target: Step, before: float = float("inf")) -> tuple[int, str] | None:
+    """The last model or agent inside the target to reply before that event."""
+    inner = (s for s in subject.tree.descendants(target.step) if s.kind in ("model", "agent"))
+    return next(((s.step, s.name) for s in reversed(list(inner)) if s.end and s.end.event < before), None)
+
+
+def carrier(subject: Subject, target: Step) -> tuple[int, Carrier] | None:
+    """For an agent that keeps a history: its last step, if that is a model whose reply it gave as its own."""
+    inner, plain = subject.tree.children.get(target.step), subject.store.plain
+    if target.kind != "agent" or target.opening.opaque or not inner or _kept(subject, target) is None:
+        return None
+    last = inner[-1]
+    if last.kind != "model" or not (last.end and target.end) or last.end.error or target.end.error:
+        return None
+    reply, said = plain(target.end.output), plain(last.end.output)
+    if reply and (path := path_to(reply, said)) is not None:
+        return last.step, Carrier(target.step, path)
+    for text in leaves(said):
+        with suppress(ValueError, TypeError, RecursionError):
+            if reply and json.loads(text) == reply:
+                return last.step, Carrier(target.step, path_to(text, said) or (), as_json=True)
+    return None
 
 
 def _is_no_number(subject: Subject, target: Step) -> bool:

@@ -1,18 +1,23 @@
 """A recorded run, with the two arms that are to be compared on it."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import final
 
 from msgspec import Struct
 
 from replay.engine.plans import Plan
-from replay.trials.evidence import Doubt
+from replay.trials.determinism import same_result
+from replay.trials.evidence import Concern, Doubt
+from replay.trials.terms import Terms
 from replay.trials.void import Made
+from replay.values.rewording import has_prose, joined
+from replay.wording import listing
 from replay.workers.requests import Loaded
+from replay.workers.runner import Runner
 from replay_store.records import Run, Step
-from replay_store.store import Store
 from replay_store.trees import StepTree
 
 Reach = frozenset[int]
@@ -34,6 +39,16 @@ class Observation(Struct, frozen=True):
     """Recorded steps that it would have reused, and did not."""
     replies: list[Step]
     """Its steps that stand for the targets."""
+    reused: list[Step]
+    """The recorded steps with a body of the user's that it reused, but for the targets and those inside others."""
+    sampled: list[Step]
+    """Its steps that ran live, and may have a model behind them."""
+    readers: list[Step]
+    """Those of them that began after a target had replied."""
+
+    @property
+    def was_reworded(self) -> bool:
+        return self.run.end is not None and self.run.end.details.reworded
 
     @property
     def made(self) -> Made:
@@ -49,13 +64,20 @@ class Subject(ABC):
     """The recorded grade, which says which way the question points."""
     exact: bool
     """One pair may settle it."""
+    score: float | None = None
+    """The recorded one, where the outcome is a score."""
     reusable: Reach | None = None
     """What a replay with nothing changed reuses. With it, a pilot finds the reach; without, the arms fix their own."""
+    had_null_swap: bool = False
+    variant: str = ""
+    """Sets its slots apart from those of the same question put another way."""
     obstacle: Doubt | None = None
     """Why no trial is worth starting."""
 
-    def __init__(self, store: Store, run: Run, tree: StepTree, targets: Sequence[int]) -> None:
-        self.store, self.run, self.tree = store, run, tree
+    def __init__(self, runner: Runner, run: Run, targets: Sequence[int], terms: Terms) -> None:
+        self.store, self.run, self.terms = runner.store, run, terms
+        self.tree = tree = StepTree(runner.store.steps(run.id))
+        self.allowed = frozenset(runner.budget.allowed)
         self.targets = [tree.steps[number] for number in sorted(targets)]
         self.inside = frozenset(s.step for target in self.targets for s in [target, *tree.descendants(target.step)])
         self.around = frozenset(s.step for target in self.targets for s in tree.ancestors(target.step))
@@ -65,7 +87,11 @@ class Subject(ABC):
         """The substitute and the control, if there is one besides the recording."""
 
     @abstractmethod
-    def trouble(self, seen: Observation) -> Doubt | None:
+    def reworded_arms(self) -> tuple[Arm, Arm | None]:
+        """The same, with a swap at each target, so that its reply can be reworded."""
+
+    @abstractmethod
+    def trouble(self, seen: Observation, control: Observation | None) -> Doubt | None:
         """Why the substitute may have had no fair chance in this trial."""
 
     @abstractmethod
@@ -76,12 +102,16 @@ class Subject(ABC):
         """Why a substitute trial never met its substitute."""
         return None
 
+    def rewording_matters(self, trials: Sequence[Observation]) -> bool:
+        """Whether the arms may differ by the luck of a target's wording, given the substitute trials so far."""
+        return True
+
     def chance(self) -> float | None:
         """As in `RunEvidence`."""
         return None
 
     def repeats(self, seen: Sequence[Observation]) -> int:
-        """As in `RunEvidence`, given the substitute trials so far."""
+        """How often a deterministic system must turn, given the substitute trials so far."""
         return 1
 
     @cached_property
@@ -92,25 +122,111 @@ class Subject(ABC):
         """The recorded counterpart of a trial's step."""
         return self.tree.steps.get(step.opening.source or 0)
 
+    def is_irreversible(self, step: Step) -> bool:
+        """As declared today. A write that used no resource counts as that."""
+        effect = self.code.description.effects.get(step.name, step.opening.effect) if step.kind == "tool" else None
+        return effect == "irreversible" or (effect == "write" and not (step.end and step.end.closing.world))
+
+    @cached_property
+    def irreversible(self) -> Reach:
+        return frozenset(number for number, step in self.tree.steps.items() if self.is_irreversible(step))
+
+    def can_be_audited(self, step: Step) -> bool:
+        """To be `opaque` is the user's word that its input is all that it reads."""
+        return not step.opening.opaque and step.step not in self.irreversible
+
+    @cached_property
+    def writers(self) -> set[str]:
+        """The names of steps that were seen to change a shared variable, or to write a file for another to read."""
+        steps = self.tree.steps
+        closings = [(step.name, step.end.closing) for step in steps.values() if step.end]
+        files = (file for _, closing in closings for file in closing.files if not file.updated)
+        names = {steps[number].name for file in files for number in file.writers if number in steps}
+        return names | {name for name, closing in closings if closing.wrote_shared}
+
+    # Outcomes
+
+    def score_of(self, metrics: Mapping[str, float | None]) -> float:
+        """Higher is better. A run that ended with no score has the worst."""
+        value = metrics.get(self.terms.metric or "")
+        return -math.inf if value is None else -value if self.terms.lower_is_better else value
+
     def turned(self, trial: Run) -> bool:
+        if self.score is not None:
+            return self.score_of(trial.end.details.metrics if trial.end else {}) > self.score
         return (trial.passed is True) != (self.passed is True)
 
-    def observe(self, trial: Run) -> Observation:
-        steps = self.store.steps(trial.id)
-        reused = {step.opening.source for step in steps if step.origin == "reused"}
-        targets = {target.step for target in self.targets}
-        replies = [step for step in steps if step.opening.source in targets and self._is_reply(step)]
-        return Observation(trial, steps, (self.reusable or frozenset()) - reused, replies)
+    def rank(self, trial: Run, control: Run) -> int | None:
+        """As in `Pair`."""
+        ours, theirs = (self.score_of(run.end.details.metrics if run.end else {}) for run in (trial, control))
+        return None if self.score is None else (ours > theirs) - (ours < theirs)
 
-    def _is_reply(self, step: Step) -> bool:
+    def ungraded(self, trial: Run) -> Doubt | None:
+        if trial.end is None or trial.status != "finished" or not self.code.has_check:
+            return None
+        details, metric = trial.end.details, self.terms.metric
+        if details.check_error is not None:
+            return Doubt(Concern.UNGRADED, detail=details.check_error, run=trial.id)
+        if metric is None and trial.passed is None:
+            return Doubt(Concern.NO_PASS_MARK, detail=listing(details.metrics), run=trial.id)
+        return (
+            Doubt(Concern.NO_METRIC, metric, run=trial.id) if metric and details.metrics.get(metric) is None else None
+        )
+
+    # What a trial did
+
+    def observe(self, trial: Run) -> Observation:
+        steps, targets = self.store.steps(trial.id), {target.step for target in self.targets}
+        whole = {step.step: step for step in steps if step.origin == "reused"}
+        missed = (self.reusable or frozenset()) - {step.opening.source for step in whole.values()}
+        own = (s for s in whole.values() if s.parent not in whole and not s.opening.captured and s.kind != "value")
+        reused = [source for step in own if (source := self.source_of(step)) and source.step not in self.inside]
+        stand_for = [step for step in steps if step.opening.source in targets]
+        sampled = [step for step in self._sampled_among(steps) if step.began_as == "live"]
+        replied = min(map(_moment, stand_for), default=math.inf)
+        readers = [step for step in sampled if step.event > replied and step.opening.source not in self.inside]
+        replies = [step for step in stand_for if self._is_reply(step, steps)]
+        return Observation(trial, steps, missed, replies, reused, sampled, readers)
+
+    def _is_reply(self, step: Step, steps: Sequence[Step]) -> bool:
         return True
+
+    def changed_nothing(self, seen: Observation) -> bool:
+        """Every step had its recorded input, and the output is the recorded one."""
+        inputs = ((source := self.source_of(step)) and source.digest == step.digest for step in seen.steps)
+        return same_result(self.store, seen.run.end, self.run.end) and all(inputs)
+
+    # Wording
+
+    def _sampled_among(self, steps: Sequence[Step]) -> list[Step]:
+        """An agent with no steps inside may call a model unseen, unless the system is declared deterministic."""
+        around, steady = {step.parent for step in steps}, self.code.description.setup.deterministic
+        unseen = (s for s in steps if s.kind == "agent" and (s.opening.opaque or not (steady or s.step in around)))
+        return sorted([*(step for step in steps if step.kind == "model"), *unseen], key=lambda step: step.step)
+
+    @cached_property
+    def can_be_reworded(self) -> bool:
+        """Whether there is a challenge to be had: a control whose reply has no prose cannot be worded another way."""
+        for target in self.targets:
+            reply = self.store.plain(target.end and target.end.output)
+            if has_prose(joined(reply) if target.opening.stream and isinstance(reply, list) else reply):
+                return True
+        return False
+
+    @cached_property
+    def may_be_challenged(self) -> bool:
+        """By the recording alone."""
+        is_read = any(map(self.after_target, self._sampled_among(self.recording.steps)))
+        return is_read and self.can_be_reworded and not self.terms.exact_wording
 
     # The reach
 
     def after_target(self, step: Step) -> bool:
-        """The items of a stream are read before it ends."""
-        moments = (each.event if each.opening.stream or each.end is None else each.end.event for each in self.targets)
-        return any(step.event > moment for moment in moments) and step.step not in self.inside
+        return any(step.event > _moment(target) for target in self.targets) and step.step not in self.inside
+
+    def may_see_target(self, step: Step) -> bool:
+        """It may have waited for a target, though it started first."""
+        return step.end is None or any(step.end.event > target.event for target in self.targets)
 
     def reach_of(self, missed: Reach) -> Reach:
         """Those steps, and every call after the target with the name and input of one of them."""
@@ -120,3 +236,8 @@ class Subject(ABC):
 
     def later(self) -> Reach:
         return frozenset(step.step for step in self.tree.steps.values() if self.after_target(step))
+
+
+def _moment(target: Step) -> int:
+    """When it replied. The items of a stream are read before it ends."""
+    return target.event if target.opening.stream or target.end is None else target.end.event

@@ -44,6 +44,11 @@ def conform(value: Any, annotation: Any = Any, like: Any = MISSING, path: str = 
     """`like` is the value being replaced, if there is one. Raises Mismatch."""
     if like is not MISSING and type(value) in _JSON and first_difference(plain_value(like), value) is None:
         return like
+    return rebuilt(value, annotation, like, path)
+
+
+def rebuilt(value: Any, annotation: Any, like: Any, path: str = "$") -> Any:
+    """As `conform`, but a new value even if it reads the same. Parts that do are still the old ones."""
     built = _converted(value, annotation, like, path)
     if built is not value and built is not like and type(built) is type(like):
         _keep_unseen(built, like)

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, final
 
 from msgspec import Struct
@@ -90,3 +90,20 @@ def holds(value: Any, expected: Any) -> bool:
 def _normal(leaf: Any) -> str:
     text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", str(leaf).strip().lower())
     return re.sub(r"(?<=\d)\.0+\b", "", text)
+
+
+def path_to(part: Any, whole: Any) -> tuple[str | int, ...] | None:
+    """Where a value first lies in another. Text counts as the same without the space around it."""
+    if type(whole) is type(part) and (whole.strip() == part.strip() if isinstance(part, str) else whole == part):
+        return ()
+    items = whole.items() if isinstance(whole, dict) else enumerate(whole) if isinstance(whole, list) else ()
+    return next(((key, *rest) for key, item in items if (rest := path_to(part, item)) is not None), None)
+
+
+def placed(whole: Any, path: Sequence[str | int], part: Any) -> Any:
+    """A copy with another part at that path."""
+    if not path:
+        return part
+    copy = whole.copy()
+    copy[path[0]] = placed(whole[path[0]], path[1:], part)
+    return copy

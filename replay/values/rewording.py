@@ -9,7 +9,7 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
@@ -42,6 +42,7 @@ _CLOSINGS = (
     "Thanks.",
     "Thank you.",
 )
+_STOPS = (".", "!", "?", "。")
 _LABEL = r"[ \t*#]*[^\W\d][^\W\d ]*(?: [^\W\d]+){0,2}\**:"
 _HEAD = re.compile(rf"\s*(?:{_LABEL}[ \t]*(?=\S)|<\w[^<>]*>\s*)?")
 _TAIL = re.compile(rf"\n{_LABEL}[ \t]*\S|\s*```|\s*</?\w[^<>]*>|\n\s*[{{\[]|\s*\Z")
@@ -69,6 +70,11 @@ def reworded(value: Any, rewrite: Rewrite) -> Any:
 
 def has_prose(value: Any) -> bool:
     return bool(reworded(value, lambda _: "") != value)
+
+
+def joined(chunks: Sequence[Any]) -> str | None:
+    """The text that a stream spells, if it is one of text."""
+    return "".join(chunks) if all(isinstance(chunk, str) for chunk in chunks) else None
 
 
 def vary(prose: str, dice: Random) -> str:
@@ -131,15 +137,15 @@ def _text(text: str, rewrite: Rewrite, test: Callable[[str], bool]) -> str:
 
 
 def _is_prose(text: str) -> bool:
-    """Two words or more, which are not a name, a number or code."""
+    """Words that are not a name, a number or code. Two are a label, unless they make a sentence."""
     words = re.findall(r"(?<!\S)[(\"']?([^\W\d_]+(?:['’-][^\W\d_]+)*)[)\"',.:;!?]*(?!\S)", text)
     ordinary = [word for word in words[1:] if word == word.lower()]
-    wordy = 2 * len(ordinary) >= len(words) > 1 and 4 * len(words) >= len(text.split())
+    wordy = 2 * len(ordinary) >= len(words) > 2 - text.endswith(_STOPS) and 4 * len(words) >= len(text.split())
     return (wordy or len(_UNSPACED.findall(text)) > 5) and not _is_code(text)
 
 
 def _is_sentence(text: str) -> bool:
-    return _is_prose(text) and (len(text.split()) > 3 or text.endswith((".", "!", "?", "。")))
+    return _is_prose(text) and (len(text.split()) > 3 or text.endswith(_STOPS))
 
 
 def _is_code(text: str) -> bool:

@@ -120,6 +120,11 @@ class Budget:
     def limited(self) -> bool:
         return self.max_calls is not None or self.max_cost is not None or bool(self.allowed)
 
+    @property
+    def firings_left(self) -> dict[str, int]:
+        """Of each allowed tool that has a limit."""
+        return {name: times - self._fired[name] for name, times in self.allowed.items() if times is not None}
+
     def allowances(self, runs: int | None) -> list[str]:
         """What may really fire, in words."""
         each = "each run" if runs is None else f"each of {count(runs, 'run')}"

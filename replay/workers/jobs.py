@@ -95,6 +95,7 @@ class Report(Struct, frozen=True, tag=True):
     reused: frozenset[int] = frozenset()
     rehearsed: dict[int, bytes | None] = {}
     passed: bool | None = None
+    metrics: dict[str, float | None] = {}
     check_error: str | None = None
 
 

@@ -54,3 +54,5 @@ class Request(Struct, frozen=True):
     """The run whose input it takes."""
     stands: Callable[[Run], bool] = _ran_to_its_end
     """For `--continue`: whether a run that its slot has already is kept."""
+    may_fire: bool = True
+    """What --allow allows."""

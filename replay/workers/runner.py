@@ -223,7 +223,9 @@ class Runner:
                 run = self._begin_run(request)
                 order.append((run, request))
                 attempts = tuple(n for n in self._interrupted.pop(request.slot, ()) if n != request.plan.parent)
-                plan = replace(request.plan, allow=frozenset(self.budget.allowed), attempts=attempts)
+                plan = replace(
+                    request.plan, allow=frozenset(self.budget.allowed if request.may_fire else ()), attempts=attempts
+                )
                 keep = self._keep and (request.purpose in ("record", "resume") or len(self.started) == 1)
                 job = Job(request.code.program, str(self.path), run, plan, keep=keep)
                 yield job, request.timeout

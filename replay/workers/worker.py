@@ -206,7 +206,7 @@ class _Attempt:
                 "in every replay and no budget counts it. Use threads, or record the call that starts the process."
             )
         context.fallback = session.root.hide()
-        check = system.check if job.grade else None
+        check = system.check if job.grade and not self._is_graded() else None
         if check is not None and reply.error is None and session.stopped is None:
             self.ungraded = RunEnd(run=0, status="finished", ended_at=provenance.now()), output
         try:
@@ -227,6 +227,13 @@ class _Attempt:
         clock = ProgramClock(began if began and own_clock else run.started_at)
         self.stack.callback(clock.stop)
         return clock, began or next((step.started_at for step in self.store.steps(run.id)), run.started_at)
+
+    def _is_graded(self) -> bool:
+        """Whether this verifies a run that today's check has graded. A check may be sampled, so that grade stands."""
+        run, today = self.parent, self.description
+        if today is None or run is None or run.end is None or run.end.details.check_error is not None:
+            return False
+        return run.setup.check_digest == today.setup.check_digest
 
     def _task(self, run: Run) -> Task:
         try:
@@ -283,6 +290,7 @@ class _Attempt:
             reused=frozenset(session.playback.reused),
             rehearsed=session.rehearsed,
             passed=end.passed,
+            metrics=end.details.metrics,
             check_error=end.details.check_error,
         )
         return _with_spending(report, session)

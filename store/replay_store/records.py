@@ -85,6 +85,12 @@ class RunDetails(Struct, frozen=True, omit_defaults=True):
     """As `stale`, but true even if all that the reused calls would have changed were numbers."""
     given_up: tuple[str, ...] = ()
     """Functions in a thread pool that the program stopped waiting for."""
+    reworded: bool = False
+    """A target's reply was."""
+    oracle_varies: bool = False
+    """Asked again, an oracle gave another reply."""
+    grades_vary: tuple[str, ...] = ()
+    """The metrics that the check, asked again, gave otherwise."""
     kept: str | None = None
     """The folder in which its private copies were left."""
     extra: dict[str, Any] = {}

@@ -240,7 +240,7 @@ def test_an_agent_that_reads_shared_state_is_not_left_on_its_stale_reply(project
     assert warned(result, "expected answer")
 
 
-def test_an_agent_that_keeps_its_own_reply_is_not_acquitted_and_its_model_step_is_named(project):
+def test_an_agent_that_keeps_its_own_reply_is_swapped_at_its_model_step(project):
     project.record(
         """
     @replay.model
@@ -264,7 +264,11 @@ def test_an_agent_that_keeps_its_own_reply_is_not_acquitted_and_its_model_step_i
         expected="right",
     )
     result = replay.swap(1, "customer", "right")
-    assert (result.verdict, warned(result, "--step 2")) == ("inconclusive", True)
+    assert (result.verdict, result.step, result.through, warned(result, "--step 2")) == ("fixes", 1, 2, True)
+    assert replay.swap(1, "customer", "also wrong").verdict == "does_not_fix"
+    project.write("oracles.py", "def customer(question): return {'q': 'right'}[question]")
+    assert replay.swap(1, "customer", oracle="oracles").substitute == "right"
+    assert replay.export("preferences", "rows.jsonl").count == 1
     assert replay.swap(1, step=2, substitute="right").verdict == "fixes"
 
 

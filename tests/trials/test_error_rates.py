@@ -1,10 +1,11 @@
 import random
+from functools import partial
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import flaky_systems, verdicts
+from benchmarks import flaky_systems, hazards, verdicts, worded_systems
 from replay.stats.sequential import Finding, Rule, Tally, evidence, interval
 
 tallies = st.integers(1, 40).flatmap(lambda n: st.builds(Tally, st.just(n), st.integers(0, n), st.integers(0, n)))
@@ -55,3 +56,18 @@ def test_on_flaky_systems_a_fix_is_found_and_a_paraphrase_seldom_passes_for_one(
     assert verdicts.simulate(system, "wrong", "right", 5)[0] == 1
     # At the true rate of 2.5%, two in eight come up less than twice in a hundred seeds.
     assert verdicts.simulate(system, "either", "either way", 8)[0] < 2 / 8
+
+
+@pytest.mark.parametrize("hazard", hazards.HAZARDS)
+def test_no_hazard_gets_a_true_fix_acquitted(hazard):
+    hazards.dice.seed(str(hazard))
+    found = hazards.verdicts(hazard, 4 if hazard else 12)
+    assert found["does_not_fix"] == 0
+    assert hazard or found["inconclusive"] == 0
+
+
+def test_at_temperature_zero_a_paraphrase_passes_for_a_fix_only_word_for_word():
+    worded_systems.dice.seed(2)
+    swaps = partial(verdicts.swaps_of, worded_systems.solve, partial(worded_systems.task, "0 or 1, half each"), 6)
+    assert verdicts.share(swaps(worded_systems.PARAPHRASE)) == 0
+    assert verdicts.share(swaps(worded_systems.PARAPHRASE, exact_wording=True)) > 0

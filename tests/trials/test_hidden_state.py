@@ -121,6 +121,52 @@ FOUND = {
         annotate(get_order(), planner(question))
         return db.value["order"].get("note")
     """,
+    "a library's object": """
+    import sqlite3
+    notes = sqlite3.connect(":memory:")
+    notes.execute("CREATE TABLE notes (text)")
+
+    @replay.tool(effect="read")
+    def recall():
+        return notes.execute("SELECT text FROM notes").fetchone()[0]
+
+    def work(question):
+        notes.execute("INSERT INTO notes VALUES (?)", [planner(question)])
+        return recall()
+    """,
+    "a library's object that a reused tool fills": """
+    import sqlite3
+    index = sqlite3.connect(":memory:")
+    index.execute("CREATE TABLE pages (text)")
+
+    @replay.tool(effect="read")
+    def load():
+        index.execute("INSERT INTO pages VALUES ('good')")
+
+    @replay.tool(effect="read")
+    def search(plan):
+        return plan if index.execute("SELECT 1 FROM pages WHERE text = ?", [plan]).fetchone() else "bad"
+
+    def work(question):
+        load()
+        return search(planner(question))
+    """,
+    "a global in which the planner keeps its model's reply": """
+    BOARD = {}
+
+    @replay.model
+    def ask():
+        return "bad"
+
+    @replay.agent
+    def planner(question):
+        BOARD["plan"] = ask()
+        return BOARD["plan"]
+
+    def work(question):
+        planner(question)
+        return BOARD["plan"]
+    """,
     "a plain decorator over an async def": """
     import functools
 
@@ -173,7 +219,7 @@ WITHHELD = {
     @replay.agent
     def planner(question):
         BOARD["plan"] = ask()
-        return BOARD["plan"]
+        return "posted"
 
     def work(question):
         planner(question)
@@ -197,6 +243,41 @@ WITHHELD = {
 
     def work(question):
         planner(question), clerk()
+        return look()
+    """,
+    "still reached recall": """
+    import sqlite3
+    notes = sqlite3.connect(":memory:")
+    notes.execute("CREATE TABLE notes (text)")
+
+    @replay.model
+    def ask():
+        return "bad"
+
+    @replay.agent
+    def planner(question):
+        notes.execute("INSERT INTO notes VALUES (?)", [reply := ask()])
+        return reply
+
+    @replay.tool(effect="read")
+    def recall():
+        return notes.execute("SELECT text FROM notes").fetchone()[0]
+
+    def work(question):
+        planner(question)
+        return recall()
+    """,
+    "is irreversible, and so gave its recorded reply": PLANNER
+    + """
+    BOARD = {}
+
+    @replay.tool
+    def look():
+        note("looked")
+        return "good" * (len(BOARD["plan"]) == 4)
+
+    def work(question):
+        BOARD["plan"] = planner(question)
         return look()
     """,
     "malformed data": PLANNER
@@ -318,7 +399,7 @@ def test_a_cache_is_no_message_and_a_file_that_all_update_is_warned_of(project):
     assert (result.verdict, ["tally.txt" in each for each in result.warnings].count(True)) == ("does_not_fix", 1)
 
 
-def test_polling_a_job_is_no_time_out_and_a_log_file_is_no_message(project):
+def test_polling_a_job_is_no_time_out_and_a_log_file_does_not_widen_the_reach(project):
     code = """
     @replay.model
     def ask(plan):
@@ -341,7 +422,8 @@ def test_polling_a_job_is_no_time_out_and_a_log_file_is_no_message(project):
                 pass
     """
     project.record(PLANNER + code + SYSTEM, expected="good")
-    assert (replay.swap(1, "planner", "poor").verdict, project.notes()) == ("does_not_fix", [])
+    result = replay.swap(1, "planner", "poor")
+    assert (result.verdict, result.reach, project.notes()) == ("does_not_fix", [2], ["reviewed"])  # By the audit.
 
 
 def test_keeping_a_count_is_not_writing_state(project):

@@ -23,7 +23,11 @@ PAIRS = {
 }
 MORE = Objection(Ground.UNSETTLED, remedy=Remedy.PAIRS)
 UNSETTLED = Objection(Ground.UNSETTLED)
-AUDIT = Objection(Ground.UNAUDITED, remedy=Remedy.AUDIT)
+AUDIT = Objection(Ground.AUDIT, remedy=Remedy.AUDIT_OF_AN_ACQUITTAL)
+REWORD = Objection(Ground.WORDING, remedy=Remedy.REWORDED_PAIRS)
+FIRED, READER, HELD = Doubt(Concern.FIRED), Doubt(Concern.BRITTLE), Doubt(Concern.HELD_STEPS_MATTER)
+PAIRS |= {"f": Pair(True, True, trouble=FIRED), "u": Pair(True, False, bias=Doubt(Concern.REWORDED_UNEVENLY))}
+PAIRS |= {">": Pair(True, True, rank=1), "=": Pair(True, True, rank=0), "<": Pair(True, True, rank=-1)}
 
 
 def run(pairs, **facts):
@@ -32,6 +36,11 @@ def run(pairs, **facts):
 
 def exact(pairs, **facts):
     return run(pairs, exact=True, **facts)
+
+
+def read(pairs, reworded, **facts):
+    """A model reads the reply."""
+    return run(pairs, reader=READER, reworded=run(reworded).pairs, **facts)
 
 
 def dropout(pairs):
@@ -54,7 +63,35 @@ TABLE = {
     "trouble does not weaken a fix": ([run("t+++++")], RAISES),
     "every win biased": ([run("bbb")], Objection(Ground.BIAS, BIAS)),
     "one win biased, of many": ([run("b+++++")], RAISES),
-    "an acquittal that is not audited": ([run("0" * 8, audited=False)], AUDIT),
+    "controls that may have read a real write": ([run("f" * 8)], Objection(Ground.TROUBLE, FIRED)),
+    # The audit.
+    "a fix that is not audited": (
+        [run("+++", fix_audited=False)],
+        Objection(Ground.AUDIT, None, Remedy.AUDIT_OF_A_FIX),
+    ),
+    "an acquittal with four audits": ([run("0" * 8, audits=4)], AUDIT),
+    "an acquittal with five": ([run("0" * 8, audits=5)], LESS),
+    "five runs with an audit each": ([run("00", audits=1)] * 5, LESS),
+    "an exact acquittal with none": ([exact("0", audits=0)], AUDIT),
+    "an exact acquittal with one": ([exact("0", audits=1)], LESS),
+    "a fix that a wider reach drowned": ([run("0" * 8, overturned=HELD)], Objection(Ground.AUDIT, HELD)),
+    "an exact fix that the audit undid": ([exact("0", overturned=HELD)], LESS),
+    # The rewording challenge.
+    "a first win starts it": ([read("+", "")], REWORD),
+    "a first blank does not": ([read("0", "")], MORE),
+    "to win it is a fix": ([read("+", "+++")], RAISES),
+    "an exact fix faces it too": ([read("+", "", exact=True)], REWORD),
+    "an acquittal does not": ([read("0" * 8, "")], LESS),
+    "lost, with the pairs as worded unsettled": ([read("+", "1" * 8)], MORE),
+    "lost, with a fix as worded": ([read("+++", "1" * 8)], Objection(Ground.WORDING, READER)),
+    "lost, with none as worded": ([read("+" + "1" * 14, "1" * 8)], LESS),
+    "both arms broken seven times": ([read("+++", "0" * 7)], REWORD),
+    "both arms broken eight times": ([read("+++", "0" * 8)], RAISES),
+    "both arms broken, and one win as worded": ([read("+", "0" * 8)], MORE),
+    "the substitute mostly broken": ([read("+++", "+" + "0" * 14)], REWORD),
+    "the substitute mostly broken, for long": ([read("+++", "+" + "0" * 19)], RAISES),
+    "only the control reworded": ([read("+", "uuu")], MORE),
+    "only the control reworded, and a fix as worded": ([read("+++", "uuu")], RAISES),
     # A deterministic system.
     "one exact win": ([exact("+")], RAISES),
     "one exact blank": ([exact("0")], LESS),
@@ -85,6 +122,14 @@ TABLE = {
 @pytest.mark.parametrize(("runs", "ruling"), TABLE.values(), ids=TABLE)
 def test_the_ruling(runs, ruling):
     assert verdict(Evidence(tuple(runs)), Rule()) == ruling
+
+
+@pytest.mark.parametrize(
+    ("pairs", "ruling"),
+    [(">" * 5, MORE), (">" * 6, RAISES), ("=" * 5, MORE), ("=" * 6, LESS), ("<<<<", LESS), ("><", MORE)],
+)
+def test_a_score_is_judged_by_which_arm_wins_each_pair(pairs, ruling):
+    assert verdict(Evidence((run(pairs),)), Rule(ranked=True)) == ruling
 
 
 def test_each_of_many_suspects_needs_more_evidence():

@@ -18,6 +18,7 @@ def again(value, seed=0):
     "value",
     [
         "billing",
+        "refund request",
         "New York City",
         "Bank of America",
         "12 345.6",

@@ -6,7 +6,7 @@ import replay
 from replay.causes.results import BatchResult
 from replay_cli import options, phrases
 from replay_cli.terminal import progress, screen
-from replay_cli.terminal.causes import ending, left_out, verdict
+from replay_cli.terminal.causes import ending, grounds, left_out, verdict
 
 
 @click.command("batch")
@@ -19,6 +19,7 @@ from replay_cli.terminal.causes import ending, left_out, verdict
 @click.option("--with-model", metavar="NAME", help="Send each step's model calls to this model.")
 @click.option("--each", is_flag=True, help="Go on until every run has a verdict of its own.")
 @options.sequential
+@options.metric
 @options.trials
 def command(runs: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Swap the labelled step of many runs, and give one verdict for them all.
@@ -38,7 +39,8 @@ def render(result: BatchResult) -> None:
     screen.say(screen.paint(result.reason, f"bold {phrases.colour(result.verdict)}"))
     if not result.dry_run:
         scope = f"Verdict: {result.verdict}, for these runs together. "
-        screen.say(scope, phrases.effect(result.effect, result.interval))
+        screen.say(scope, phrases.effect(result.effect, result.interval, result.metric))
+        grounds(result)
     rows = []
     for each in result.results:
         if (swap := each.swap) and each.pooled:

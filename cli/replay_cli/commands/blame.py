@@ -25,6 +25,7 @@ from replay_cli.terminal.causes import ending, left_out, verdict
     help=f"Try at most this many pairs of steps in a run. Default: {MAX_COMBINATIONS}.",
 )
 @options.sequential
+@options.metric
 @options.trials
 def command(runs: tuple[str, ...], with_run: str | None, as_json: bool, **given: Any) -> None:
     """Find the earliest step whose swap fixes a failed run, and store it as a label.
@@ -57,6 +58,8 @@ def render(result: BlameResult) -> None:
 
 
 def _one(found: RunBlame) -> None:
+    if found.checks:
+        screen.say(phrases.checks(found.checks))
     if found.doubts:
         screen.heading("Doubts")
     for doubt in found.doubts:

@@ -57,3 +57,9 @@ def _table(heading: str, results: list[Rechecked]) -> None:
         screen.heading(heading)
         rows = [(each.run, each.task, verdict(each.verdict), each.new_run, each.reason) for each in tried]
         screen.table(["run", "task", "verdict", "new run", ""], rows, right=[0, 3], indent="  ")
+        runs: dict[str, list[int]] = {}
+        for each in tried:
+            runs.setdefault(phrases.checks(each.checks), []).append(each.run)
+        for line, these in runs.items():
+            if line:
+                screen.say(f"  {phrases.runs(these).capitalize()}. {line}")

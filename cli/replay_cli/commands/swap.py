@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import shlex
@@ -15,6 +16,7 @@ from replay.recordings.substitutes import read_substitute
 from replay.wording import count, listing
 from replay_cli import options, phrases
 from replay_cli.terminal import progress, screen
+from replay_cli.terminal.causes import grounds
 from replay_cli.terminal.differences import differences
 
 _CHANGES = 8
@@ -43,6 +45,7 @@ _CHANGES = 8
     help="Run live what a pilot reaches, or all later steps.",
 )
 @options.sequential
+@options.metric
 @options.trials
 def command(edit: bool, as_json: bool, **given: Any) -> None:
     """Replace one reply in a run, run on from there, and say whether the failure goes away.
@@ -95,7 +98,8 @@ def render(result: SwapResult) -> None:
         screen.warnings(result.warnings)
         return
     scope = f"Verdict: {result.verdict}, for step {result.step} of this run only. "
-    screen.say(scope, phrases.effect(result.effect, result.interval))
+    screen.say(scope, phrases.effect(result.effect, result.interval, result.metric))
+    grounds(result)
     screen.warnings(result.warnings)
     _changes(result)
     _trials(result)
@@ -131,10 +135,12 @@ def _trials(result: SwapResult) -> None:
         return
     screen.heading("Trials")
     rows = []
-    for arm in ("substitute", "control"):
-        if counted := [trial for trial in result.trials if trial.arm == arm and trial.counted]:
+    for reworded, arm in itertools.product((False, True), ("substitute", "control")):
+        if counted := [x for x in result.trials if (x.arm, x.reworded) == (arm, reworded) and x.counted]:
             outcomes = [f"{trial.run} {phrases.outcome(trial.status, trial.passed)}" for trial in counted]
-            rows.append((arm, ", ".join(outcomes[:10]) + (", …" if len(outcomes) > 10 else "")))
+            rows.append(
+                (arm + ", reworded" * reworded, ", ".join(outcomes[:10]) + (", …" if len(outcomes) > 10 else ""))
+            )
     uncounted: dict[tuple[str, str], list[int]] = {}
     for trial in result.trials:
         if not trial.counted:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from replay.causes.results import Spending
+from replay.causes.results import BatchResult, Spending, SwapResult
 from replay.wording import count
 from replay_cli import phrases
 from replay_cli.terminal import screen
@@ -10,6 +10,15 @@ from replay_cli.terminal import screen
 
 def verdict(word: str) -> screen.Painted:
     return screen.paint(word.replace("_", " "), phrases.colour(word))
+
+
+def grounds(result: SwapResult | BatchResult) -> None:
+    """The checks that a verdict passed, and the metrics of both arms."""
+    if result.checks:
+        screen.say(phrases.checks(result.checks))
+    if rows := phrases.metrics(result.metrics):
+        screen.say()
+        screen.table(phrases.METRICS_HEADER, rows, indent="  ")
 
 
 def left_out(heading: str, reasons: Sequence[tuple[int, str]]) -> None:

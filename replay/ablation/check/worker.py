@@ -36,4 +36,6 @@ def _grade(system: System, asked: dict[str, Any], tree: Any) -> bool | str:
             passed, metrics = read_grade(drive(SYNC.settle(system.check(task, output))))
     except (Exception, SystemExit) as error:
         return summary(error)
+    if passed is None:
+        return 'it gives no "passed"'
     return next((f"its metric {name!r} is NaN or infinite" for name in metrics if metrics[name] is None), passed)

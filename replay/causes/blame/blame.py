@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from replay.causes.blame import doubts
 from replay.causes.blame.search import Search
 from replay.causes.blame.suspects import Lineup, Supply, passing_runs
-from replay.causes.commands import conclude, rule_for
-from replay.causes.results import BlameResult, BlameVerdict, Culprit, Forecast, Method, RunBlame
+from replay.causes.commands import conclude
+from replay.causes.results import AgentStep, BlameResult, BlameVerdict, Forecast, Method, RunBlame
 from replay.causes.selection import Prepared, prepare_each, require_failure
 from replay.causes.swap.warnings import about_run
 from replay.engine.plans import Clock, Swap
@@ -20,6 +20,7 @@ from replay.labels.flags import runs_flag
 from replay.recordings.reading.runs import Selection, select
 from replay.stats.sequential import Rule, Tally
 from replay.trials.replacement import Replacement
+from replay.trials.terms import Terms
 from replay.wording import Suggestion, count, listing
 from replay.workers import programs
 from replay.workers.budget import Limits
@@ -36,7 +37,7 @@ ONLY_LUCK = (
     "never a fault that a step makes every time."
 )
 
-SubjectFor = Callable[[list[Swap]], Replacement]
+SubjectFor = Callable[[list[Swap], Rule], Replacement]
 
 
 def blame(
@@ -48,6 +49,11 @@ def blame(
     agent: str | None = None,
     min_effect: float = 0.5,
     max_pairs: int = 40,
+    exact_wording: bool = False,
+    helper_model: str | None = None,
+    base_url: str | None = None,
+    metric: str = "passed",
+    lower_is_better: bool = False,
     max_combinations: int = MAX_COMBINATIONS,
     system: Function | None = None,
     check: Function | None = None,
@@ -64,7 +70,8 @@ def blame(
 
     A run that cannot be searched is `skipped`. If none can be, the first one's error is raised.
     """
-    rule = rule_for(min_effect, max_pairs)
+    terms = Terms.given(min_effect, max_pairs, exact_wording, helper_model, base_url, metric, lower_is_better)
+    rule = terms.rule
     if max_combinations < 0:
         raise InputError(f"--max-combinations must be 0 or more, not {max_combinations}.")
     supply = Supply(oracle, with_run, with_model, agent)
@@ -73,9 +80,18 @@ def blame(
         if not runs:
             raise InputError("There are no failed runs to search. `replay runs` lists what the store holds.")
 
-        def subject_for(recorded: Run, swaps: list[Swap]) -> Replacement:
+        def subject_for(recorded: Run, swaps: list[Swap], rule: Rule = rule) -> Replacement:
             reroll = supply.method == "reroll"
-            return Replacement(runner, recorded, swaps, system=system, check=check, clock=clock, reroll=reroll)
+            return Replacement(
+                runner,
+                recorded,
+                swaps,
+                replace(terms, rule=rule),
+                system=system,
+                check=check,
+                clock=clock,
+                reroll=reroll,
+            )
 
         def prepare(recorded: Run) -> tuple[Replacement, Lineup]:
             subject = require_failure(subject_for(recorded, []))
@@ -90,7 +106,7 @@ def blame(
         plan = {
             "runs": [each.id for each in runs],
             "substitutes": [oracle and programs.name_of(oracle, absolute=True), with_run, with_model, agent],
-            "min_effect": min_effect,
+            **terms.planned,
             "clock": clock,
             "code": sorted({subject.code.description.digest for subject, _ in prepared.ready.values()}),
         }
@@ -127,11 +143,12 @@ def blame_run(
         task=subject.run.task,
         verdict=verdict,
         reason=reason,
-        cause=[Culprit(step.step, agent_of(step)) for step in steps],
+        cause=[AgentStep(step.step, agent_of(step)) for step in steps],
         doubts=unsettled,
         suspects=[test.tried for test in search.singles],
         combinations=[test.tried for test in search.combinations],
         swap=cause.swap if cause and len(steps) == 1 else None,
+        checks=cause.tried.checks if cause else [],
         passing_run=lineup.passing_run,
         warnings=_warnings(subject, search, method),
         replays=sum(len(test.tried.trials) for test in [*search.singles, *search.combinations]),
@@ -149,7 +166,9 @@ def _verdict(run: int, search: Search, method: Method, doubtful: bool) -> tuple[
         return "not_found", f"No swap of one step, or of two, fixes run {run}."
     tried, single = cause.tried, len(cause.group) == 1
     proof = f"{replacing} {'its reply' if single else 'both replies, and neither alone,'} fixes the run"
-    if not (cause.swap and cause.swap.deterministic):
+    if cause.swap and cause.swap.metric != "passed":
+        proof += f" ({cause.swap.metric} is better in {tried.substitute_passes} of {count(tried.pairs, 'pair')})"
+    elif not (cause.swap and cause.swap.deterministic):
         proof += f" ({tried.substitute_passes} of {tried.pairs} pass, against {tried.control_passes} of {tried.pairs})"
     what = f"{'bad luck in ' * (method == 'reroll')}{doubts.places(cause)}"
     if doubtful:
@@ -173,7 +192,7 @@ def _label(runner: Runner, result: RunBlame, search: Search, method: Method) -> 
     assert search.cause is not None
     first, firm = search.cause.step, result.verdict == "found"
     mode = "bad luck" if method == "reroll" else "wrong reply" if result.swap else "one of two faults"
-    passes = [seen for seen, _, _ in search.cause.pairs if seen.run.passed]
+    passes = [seen for seen, _, pair in search.cause.pairs if pair.substitute]
     reply = passes[0].replies[0].end if firm and result.swap and passes else None
     details = {"experiment": runner.experiment, "method": method, "cause": [each.step for each in result.cause]}
     label = Label(
@@ -250,8 +269,10 @@ def _next(results: list[RunBlame], method: Method, prepared: Prepared[tuple[Repl
 
 
 def _most_trials(subject: Replacement, lineup: Lineup, method: Method, rule: Rule, combinations: int) -> int:
+    has_models = any(step.kind == "model" for step in subject.tree.steps.values())
+    challenge = 2 * rule.max_pairs * (has_models and not subject.terms.exact_wording)
     tests = lineup.testable + min(combinations, math.comb(lineup.testable, 2)) + 1
-    return tests * (3 if subject.exact and method != "model" else 2 + 2 * rule.max_pairs)
+    return tests * (3 if subject.exact and method != "model" else 2 + 2 * rule.max_pairs) + challenge
 
 
 def _dry_run(

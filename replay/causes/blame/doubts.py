@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any
 
 from replay.causes.blame.search import Search, Test
+from replay.causes.results import Tried
 from replay.recordings.reading.diff import counterpart
 from replay.stats.sequential import Tally, evidence
 from replay.trials.replacement import Replacement
@@ -41,7 +42,7 @@ def open_questions(subject: Replacement, search: Search) -> list[str]:
         tried = test.tried
         if tried.verdict == "untested" and not _covered(subject.tree, test, search):
             untested.setdefault(tried.reason, []).append(places(test))
-        elif tried.verdict == "inconclusive":
+        elif tried.verdict == "inconclusive" and not _points_at(tried, cause):
             doubts.append(f"The test of {places(test)} was inconclusive. {tried.reason}")
         elif tried.verdict == "does_not_fix" and _leans(test):
             doubts.append(
@@ -56,6 +57,11 @@ def open_questions(subject: Replacement, search: Search) -> list[str]:
         outcome = "also fixes the run" if together.tried.verdict == "fixes" else "gave no verdict"
         doubts.append(f"Replacing {places(together)} at once {outcome}, so the later step may only make up for them.")
     return doubts
+
+
+def _points_at(tried: Tried, cause: Test | None) -> bool:
+    """Rewording an earlier reply passes the run only by rolling the dice of the very agent that was then found."""
+    return bool(tried.brittle and cause and tried.brittle.agent == (cause.step.agent or cause.step.name))
 
 
 def _leans(test: Test) -> bool:

@@ -18,8 +18,10 @@ from replay.engine.plans import Swap
 from replay.labels.annotate import agent_of
 from replay.recordings.verify import NotReproduced
 from replay.stats.sequential import Rule
-from replay.trials.comparison import Comparison, Observed
-from replay.trials.determinism import same_result
+from replay.trials import allowance
+from replay.trials.arms import Observed
+from replay.trials.comparison import Comparison
+from replay.trials.determinism import SAMPLES, same_result
 from replay.trials.explanations import explain
 from replay.trials.loop import conduct
 from replay.trials.replacement import Replacement
@@ -61,7 +63,7 @@ class Search:
         runner: Runner,
         tree: StepTree,
         suspects: Sequence[Suspect],
-        subject_for: Callable[[list[Swap]], Replacement],
+        subject_for: Callable[[list[Swap], Rule], Replacement],
         method: Method,
         rule: Rule,
         max_combinations: int,
@@ -137,15 +139,16 @@ class Search:
         if not swaps or runner.budget.exhausted:
             return _unrun(group, "untested", group[0].lack or runner.budget.exhausted or "")
         try:
-            subject = self._subject_for(swaps)
+            subject = self._subject_for(swaps, rule)
         except (InputError, NotReproduced) as error:
             return _unrun(group, "untested", str(error))
         if subject.obstacle is not None:
             return _unrun(group, "untested", explain(subject.obstacle))
         label = f"{subject.run.id}:{'+'.join(str(swap.step) for swap in swaps)}:"
         comparison = Comparison(runner, subject, later=subject.reroll, label=label)
-        comparison.carry_out(Comparison.pilot)
-        if comparison.stopped is None and self._adds_nothing(subject, comparison.pilot(), first_alone):
+        allowance.require(runner, [comparison], rule)
+        comparison.carry_out(lambda each: each.arms.pilot(askings=SAMPLES))
+        if comparison.stopped is None and self._adds_nothing(subject, comparison.arms.pilot(), first_alone):
             trials = comparison.ledger.trials()
             if first_alone is None and subject.side_effects:
                 reason = f"Its reply is sound, but that is not all it did. {explain(subject.side_effects[0])}"
@@ -155,9 +158,12 @@ class Search:
         ruling = conduct(runner, [comparison], rule)
         if comparison.error is not None:
             return _unrun(group, "untested", str(comparison.error), trials=comparison.ledger.trials())
-        swap = result_of(comparison, ruling, rule)
+        swap = result_of(comparison, ruling)
         swap = replace(swap, diff=None, cost=runner.cost(trial.run for trial in swap.trials))
-        counts = {name: getattr(swap, name) for name in ("pairs", "substitute_passes", "control_passes", "trials")}
+        counts = {
+            name: getattr(swap, name)
+            for name in ("pairs", "substitute_passes", "control_passes", "checks", "brittle", "trials")
+        }
         tried = _tried(group, fix_verdict(ruling), swap.reason, **counts)
         return Test(group, tried, comparison.pairs, swap, list(comparison.warnings))
 
@@ -166,7 +172,7 @@ class Search:
         steady = self._method == "reroll" and subject.code.description.setup.deterministic
         if self._method not in ("oracle", "run") and not steady:
             return False
-        if len(pilot.replies) < len(subject.swaps):
+        if len(pilot.replies) < len(subject.swaps) or (pilot.run.end and pilot.run.end.details.oracle_varies):
             return False
         for swapped in pilot.replies:
             target = self._tree.steps[swapped.opening.source or 0]

@@ -17,13 +17,12 @@ from replay.causes.results import Control
 from replay.engine import outages
 from replay.engine.plans import Plan, Swap
 from replay.trials import doubts
-from replay.trials.determinism import same_result
+from replay.trials.determinism import reads_the_same, same_result
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.subject import Arm, Observation, Subject
-from replay.trials.void import Made
+from replay.trials.terms import Terms
+from replay.workers.runner import Runner
 from replay_store.records import Run, Step
-from replay_store.store import Store
-from replay_store.trees import StepTree
 
 REPEATS_SEEN, REPEATS_UNSEEN = 2, 5
 """How often a deterministic system must give its new outcome: if the change can be seen, or the old code is run,
@@ -35,10 +34,10 @@ class Change(Subject):
 
     def __init__(
         self,
-        store: Store,
+        runner: Runner,
         run: Run,
-        tree: StepTree,
         target: Step | None,
+        terms: Terms,
         *,
         versions: Versions,
         plan: Plan,
@@ -46,7 +45,7 @@ class Change(Subject):
         recorded: Sequence[Run],
     ) -> None:
         """`plan` replays the run under its own settings. `recorded` are the old code's runs."""
-        super().__init__(store, run, tree, [target.step] if target else [])
+        super().__init__(runner, run, [target.step] if target else [], terms)
         self.target, self.config, self._plan, self._recorded = target, config, plan, recorded
         self.code = versions.today(run)
         self.old_code = versions.old(run, self.code)
@@ -71,7 +70,7 @@ class Change(Subject):
     def arms(self, *, exact: bool) -> tuple[Arm, Arm | None]:
         # Against the recording, a stand-in would be a second change. A call that matches keeps the real reply.
         unpaired = exact or self.control(exact=exact) == "recording"
-        old = replace(self._plan, enter=self.around, reach=self._live - self._irreversible if unpaired else self._live)
+        old = replace(self._plan, enter=self.around, reach=self._live - self.irreversible if unpaired else self._live)
         new = replace(old, changed_code_live=True, settings=old.settings | self.config)
         if self.old_code:
             return Arm(self.code, new), Arm(self.old_code, old)
@@ -80,32 +79,29 @@ class Change(Subject):
             return Arm(self.code, new), Arm(self.code, kept)
         return Arm(self.code, new), None
 
+    def reworded_arms(self) -> tuple[Arm, Arm | None]:
+        def replying(arm: Arm) -> Arm:
+            own = {target.step for target in self.targets}
+            return replace(arm, plan=replace(arm.plan, swaps=tuple(map(Swap, own)), own_reply=frozenset(own)))
+
+        new, control = self.arms(exact=False)
+        return replying(new), replying(control) if control and self.old_code else control
+
+    def rewording_matters(self, trials: Sequence[Observation]) -> bool:
+        """Not if the labelled step replies as before, for then it is a later step that changed."""
+        ends = (step.end for seen in trials for step in seen.replies)
+        return not all(reads_the_same(self.store, end, self.targets[0].end) for end in ends)
+
     @cached_property
     def _live(self) -> frozenset[int]:
         """All but what ended before the labelled step. Of that, what fills shared state runs too, if it safely can:
         the later steps would find that state missing, or left by another run."""
-        steps = self.tree.steps
-        closings = [(step.name, step.end.closing) for step in steps.values() if step.end]
-        read = [file for _, closing in closings for file in closing.files if not file.updated]
-        fillers = {steps[n].name for file in read for n in file.writers if n in steps}
-        fillers |= {name for name, closing in closings if closing.wrote_shared}
 
         def is_held(step: Step) -> bool:
-            fills = step.name in fillers and step.opening.effect in (None, "read") and not step.opening.opaque
+            fills = step.name in self.writers and step.opening.effect in (None, "read") and not step.opening.opaque
             return bool(self.target and step.end and step.end.event < self.target.event and not fills)
 
-        return frozenset(step.step for step in steps.values() if not is_held(step)) - self.around
-
-    @cached_property
-    def _irreversible(self) -> frozenset[int]:
-        """A write that used no resource counts as that."""
-        effects = {n: self.code.description.effects.get(s.name, s.opening.effect) for n, s in self.tree.steps.items()}
-        return frozenset(
-            number
-            for number, step in self.tree.steps.items()
-            if effects[number] == "irreversible"
-            or (effects[number] == "write" and not (step.end and step.end.closing.world))
-        )
+        return frozenset(step.step for step in self.tree.steps.values() if not is_held(step)) - self.around
 
     # What stands in for a sound control
 
@@ -124,7 +120,19 @@ class Change(Subject):
 
     # What else can explain an outcome
 
-    def trouble(self, seen: Observation) -> Doubt | None:
+    def trouble(self, seen: Observation, control: Observation | None) -> Doubt | None:
+        """An error that an edited function raised is the change's own doing."""
+        if seen.run.passed:
+            return None
+        own = {step.end.error_type for step in self._edited(seen) if step.end and not step.end.closing.troubles}
+        edited = self.code.description.setup.system_digest != self.run.setup.system_digest
+        died = (
+            None if edited or (seen.run.end and seen.run.end.error_type in own - {None}) else doubts.death(self, seen)
+        )
+        return self._artefact(seen) or doubts.new_error(self, seen, own) or died
+
+    def _artefact(self, seen: Observation) -> Doubt | None:
+        """A failure that may be the replay's own doing."""
         return None if seen.run.passed else doubts.lost_state(self, seen) or doubts.stand_in(self, seen)
 
     def bias(self, seen: Observation, control: Observation | None, *, exact: bool) -> Doubt | None:
@@ -133,12 +141,12 @@ class Change(Subject):
         if control and not exact and (fired := doubts.fired_in_one_arm(self, seen, control)):
             return fired
         if self.old_code:
-            return (control and self._old_code_fails(control)) or self.trouble(seen)
+            return (control and self._old_code_fails(control)) or self._artefact(seen)
         if self.run.failed and (outage := outages.unmended([self.tree.steps[n] for n in sorted(self._live)])):
             return Doubt(Concern.OUTAGE_IS_OVER, detail=outage)
         if exact and not self.changes([seen]) and (tools := self.drifted(seen)):
             return Doubt(Concern.DATA_DRIFTED, tools[0])
-        return self.trouble(seen)
+        return self._artefact(seen)
 
     def _did_as_recorded(self, seen: Observation) -> bool:
         """A check may look at what the run wrote, as well as at its output."""
@@ -152,14 +160,8 @@ class Change(Subject):
 
     def _old_code_fails(self, control: Observation) -> Doubt | None:
         """A copy of the old code that lacks a data file or a key would make any change look like a fix."""
-
-        def errors(made: Made) -> dict[str | None, str]:
-            ends = [made.run.end, *(step.end for step in made.steps)]
-            return {end.error_type: end.error for end in ends if end and end.error}
-
-        known = errors(self.recording)
-        new = (error for kind, error in errors(control.made).items() if kind not in known)
-        return next((Doubt(Concern.OLD_CODE_FAILS, detail=error) for error in new), None)
+        doubt = doubts.new_error(self, control) or doubts.death(self, control)
+        return doubt and Doubt(Concern.OLD_CODE_FAILS, detail=f"{doubt.name} {doubt.detail}".strip())
 
     def drifted(self, seen: Observation) -> list[str]:
         """Tools that replied otherwise though nothing of theirs is seen to have changed. One that uses a resource

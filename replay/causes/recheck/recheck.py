@@ -8,7 +8,7 @@ from typing import Unpack
 
 from msgspec.structs import replace
 
-from replay.causes.commands import conclude, rule_for
+from replay.causes.commands import conclude
 from replay.causes.recheck.change import REPEATS_UNSEEN, Change
 from replay.causes.recheck.result import Reading
 from replay.causes.recheck.versions import Folder, Versions
@@ -26,6 +26,7 @@ from replay.stats.sequential import Finding, Rule
 from replay.trials.comparison import Comparison
 from replay.trials.determinism import same_result
 from replay.trials.loop import conduct
+from replay.trials.terms import Terms
 from replay.wording import Suggestion, count, listing
 from replay.workers.budget import Limits
 from replay.workers.programs import Function
@@ -59,6 +60,9 @@ def recheck(
     passing: int = PASSING,
     min_effect: float = 0.5,
     max_pairs: int = 40,
+    exact_wording: bool = False,
+    helper_model: str | None = None,
+    base_url: str | None = None,
     system: Function | None = None,
     check: Function | None = None,
     clock: Clock = "recorded",
@@ -73,7 +77,8 @@ def recheck(
     with the old code, which is the best control. `passing` tasks that passed are run again too. Failures
     that moved, and tasks that broke, go into the queue of `annotate`.
     """
-    rule = rule_for(min_effect, max_pairs)
+    terms = Terms.given(min_effect, max_pairs, exact_wording, helper_model, base_url)
+    rule = terms.rule
     if passing < 0:
         raise InputError(f"--passing must be 0 or more, not {passing}.")
     settings = {name: str(value) for name, value in (config or {}).items()}
@@ -90,7 +95,7 @@ def recheck(
             target = None if run in sample else step_of(tree, run.id, _labelled_step(run, chosen))
             recorded = [other for other in originals if (other.system, other.experiment) == _recording(opened, run)]
             plan = plan_of(run, clock)
-            return Change(opened, run, tree, target, versions=versions, plan=plan, config=settings, recorded=recorded)
+            return Change(runner, run, target, terms, versions=versions, plan=plan, config=settings, recorded=recorded)
 
         prepared = prepare_each(runner, chosen.runs, prepare)
         prepare_each(runner, sample, prepare, prepared)
@@ -104,7 +109,7 @@ def recheck(
             "runs": [[c.run.id, c.target and c.target.step, c.code.description.digest, c.known_changes] for c in cases],
             "before": sorted({case.old_code.program.directory for case in cases if case.old_code}),
             "config": settings,
-            "min_effect": min_effect,
+            **terms.planned,
             "clock": clock,
         }
         runner.begin("recheck", plan, continue_=continue_)
@@ -247,7 +252,8 @@ def _next(result: RecheckResult, readings: Sequence[Reading], whose: str) -> lis
 
 
 def _most_trials(case: Change, rule: Rule) -> int:
-    return REPEATS_UNSEEN if case.code.description.setup.deterministic else 1 + 2 * rule.max_pairs
+    challenge = 2 * rule.max_pairs * case.may_be_challenged
+    return challenge + (REPEATS_UNSEEN if case.exact else 1 + 2 * rule.max_pairs)
 
 
 def _dry_run(cases: Sequence[Change], rule: Rule) -> RecheckResult:

@@ -4,11 +4,15 @@ from typing import NamedTuple
 
 from replay.causes.recheck.change import Change
 from replay.causes.results import Control, Rechecked, RecheckVerdict
+from replay.causes.swap.warnings import about_wording
 from replay.labels.annotate import agent_of
 from replay.stats.sequential import Finding, Rule
+from replay.trials.arms import passes_in
+from replay.trials.checks import checks_of
 from replay.trials.comparison import Comparison
 from replay.trials.determinism import same_result, same_value
-from replay.trials.explanations import USE_OLD_CODE, explain
+from replay.trials.explanations import USE_OLD_CODE, explain, why_not
+from replay.trials.metrics import metrics_of
 from replay.trials.rule import Ground, Objection, Ruling, tally
 from replay.trials.subject import Observation
 from replay.wording import glimpse
@@ -30,7 +34,8 @@ class Reading:
         self.attempts = [each.substitute for each in comparison.pairs]
         self.changes = self.subject.changes(self.attempts)
         self.exact = comparison.exact or screened
-        unpaired = self.exact and not comparison.passes.pairs
+        self._paired, self._rule = passes_in(comparison.pairs), rule
+        unpaired = self.exact and not self._paired.pairs
         self.control: Control = "recording" if unpaired else self.subject.control(exact=self.exact)
         self._turned = [seen for seen in self.attempts if self.subject.turned(seen.run)]
         self._unturned = [seen for seen in self.attempts if not self.subject.turned(seen.run)]
@@ -40,7 +45,7 @@ class Reading:
         """A difference from the recording can be put down to the code, and not only to chance."""
 
     def result(self, label: Label | None) -> Rechecked:
-        run, target, passes = self.subject.run, self.subject.target, self.comparison.passes
+        run, target, passes = self.subject.run, self.subject.target, self._paired
         verdict, reason, example = self._answer(label)
         if example and verdict in ("moved", "broken") and example.run.end and example.run.end.error:
             reason += f" It ends with {glimpse(example.run.end.error)}"
@@ -56,6 +61,8 @@ class Reading:
             attempts=len(self.attempts),
             passes=self._passes,
             control_passes=passes.control if passes.pairs else None,
+            checks=checks_of([self.comparison], self.ruling, self._rule),
+            metrics=metrics_of(self.comparison.pairs, exact=self.exact),
             trials=self.comparison.ledger.trials(),
         )
 
@@ -65,6 +72,7 @@ class Reading:
         drifts = self.ruling is Finding.RAISES and self.exact and self.control != "old_code"
         return [
             *self.comparison.warnings,
+            *about_wording(checks_of([self.comparison], self.ruling, self._rule)),
             *(
                 f"The stand-in of {n} replied in place of the real tool. The verdicts are as true as it is."
                 for n in stood_in
@@ -82,22 +90,32 @@ class Reading:
     @property
     def _counts(self) -> str:
         """In brackets, with a space before. A deterministic system needs none."""
-        text, paired = f"{self._passes} of {len(self.attempts)} pass", self.comparison.passes
+        text, paired = f"{self._passes} of {len(self.attempts)} pass", self._paired
         control = "with the old code" if self.control == "old_code" else "with the recorded reply kept"
         text += f"; {paired.control} of {paired.pairs} {control}" * bool(paired.pairs)
-        return "" if self.comparison.exact else f" ({text})"
+        again = passes_in(self.comparison.reworded)
+        reworded = f"once reworded, {again.substitute} of {again.pairs} against {again.control}" * bool(again.pairs)
+        said = "; ".join(filter(None, ["" if self.comparison.exact else text, reworded]))
+        return said and f" ({said})"
+
+    def _bound(self, moves: str) -> str:
+        """A smaller effect is not ruled out."""
+        bound = f", so the change {moves} its pass rate by less than {self._rule.min_effect * 100:g} points, if at all"
+        return "" if self.exact else bound
 
     def _answer(self, label: Label | None) -> _Answer:
         ruling, target = self.ruling, self.subject.target
-        if not isinstance(ruling, Objection) or ruling.doubt is None:
+        if not isinstance(ruling, Objection) or ruling.ground is Ground.UNSETTLED:
             return self._of_failure(target, label) if target else self._of_pass()
-        if ruling.ground is Ground.STOPPED:
+        if ruling.ground is Ground.STOPPED and ruling.doubt:
             return _Answer("inconclusive", explain(ruling.doubt), None)
         if ruling.ground is Ground.TROUBLE and target and (same := self._same_deviation(target)):
             return same  # A deviation that is repeated word for word stands, whatever came after it.
-        example = (self._unturned if ruling.ground is Ground.TROUBLE else self._turned)[0]
+        example = ((self._unturned if ruling.ground is Ground.TROUBLE else self._turned) or self.attempts)[0]
         outcome = f"It {'passes' if example.run.passed else 'fails'}{self._counts}"
-        return _Answer("inconclusive", f"{outcome}, but that is no verdict. {explain(ruling.doubt)}", example)
+        return _Answer(
+            "inconclusive", f"{outcome}, but that is no verdict. {why_not(ruling, 'try more --max-pairs')}", example
+        )
 
     def _as_recorded(self, seen: Observation, target: Step) -> bool:
         return any(same_result(self.subject.store, step.end, target.end) for step in seen.replies)
@@ -105,7 +123,7 @@ class Reading:
     def _of_failure(self, target: Step, label: Label | None) -> _Answer:
         counts, passing = self._counts, next(iter(self._turned), None)
         if self._turns_anyway and self.control == "old_code":
-            reason = f"It passes with or without the change{counts}: the change is not what mended it."
+            reason = f"It passes with or without the change{counts}{self._bound('raises')}."
             return _Answer("luck", reason, passing)
         if self._turns_anyway:
             why = "Either the failure was bad luck in a later step, or a later step has changed"
@@ -123,7 +141,7 @@ class Reading:
     def _same_deviation(self, target: Step) -> _Answer | None:
         same = [seen for seen in self._unturned if self._as_recorded(seen, target)]
         reason = f"{target.name} gives the same reply, and it still fails{self._counts}."
-        return _Answer("same_deviation", reason, same[0]) if 2 * len(same) >= len(self._unturned) else None
+        return _Answer("same_deviation", reason, same[0]) if same and 2 * len(same) >= len(self._unturned) else None
 
     def _moved(self, target: Step, label: Label | None) -> _Answer:
         example = next(seen for seen in self._unturned if not self._as_recorded(seen, target))
@@ -144,7 +162,7 @@ class Reading:
         if self.ruling is Finding.RAISES and self._shows_a_change:
             return _Answer("broken", f"It passed, and now fails{counts}.", failing)
         if self._turns_anyway:
-            reason = f"It fails with or without the change{counts}: the change is not what broke it."
+            reason = f"It fails with or without the change{counts}{self._bound('lowers')}."
             return _Answer("luck", reason, failing)
         if self.ruling is Finding.LESS and (failing is None or self.control == "old_code"):
             return _Answer("still_passes", f"It still passes{counts}.", self._unturned[0])

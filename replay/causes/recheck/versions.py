@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from replay.causes.selection import require_check
 from replay.engine.plans import Clock
-from replay.recordings.verify import NotReproduced, rehearse, verify_runs
+from replay.recordings.verify import NotReproduced, plan_of, rehearse, verify_runs
 from replay.wording import listing
 from replay.workers.jobs import Program
 from replay.workers.programs import Function, program_of
@@ -47,7 +47,7 @@ class Versions:
             )
         wrong = f"The code in {self._before} is not what made run {run.id}."
         try:
-            report = rehearse(self._runner, run, program, self._clock)
+            report = rehearse(self._runner, run, program, plan_of(run, self._clock))
         except NotReproduced as error:
             raise InputError(f"{wrong} {error.divergence.what} {error.divergence.cause}") from None
         assert report.description is not None

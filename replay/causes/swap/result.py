@@ -5,21 +5,24 @@ from typing import Any
 
 import msgspec
 
-from replay.causes.results import FixVerdict, SwapResult, Upstream, Verdict
+from replay.causes.counts import Counts
+from replay.causes.results import AgentStep, FixVerdict, SwapResult, Verdict
 from replay.causes.swap import warnings
 from replay.recordings.reading import flow
 from replay.recordings.reading.diff import diff_of
-from replay.stats import sequential
-from replay.stats.sequential import Finding, Rule
-from replay.trials import audit, doubts
+from replay.stats.sequential import Finding
+from replay.trials import doubts
+from replay.trials.arms import passes_in
 from replay.trials.comparison import Comparison
 from replay.trials.determinism import same_result
+from replay.trials.evidence import Concern
 from replay.trials.explanations import explain, why_not
 from replay.trials.replacement import Replacement
 from replay.trials.rule import Ground, Objection, Ruling
 from replay.trials.subject import Observation
 from replay.wording import Suggestion, listing
 from replay_store.codec.plain import plain
+from replay_store.records import Step
 
 _SUSPECTS = 5
 _OF_A_FAILURE: dict[Ruling, FixVerdict] = {Finding.RAISES: "fixes", Finding.LESS: "does_not_fix"}
@@ -34,66 +37,70 @@ def wants_pairs(ruling: Ruling) -> bool:
     return isinstance(ruling, Objection) and (ruling.ground is Ground.UNSETTLED or ruling.remedy is not None)
 
 
-def result_of(comparison: Comparison[Replacement], ruling: Ruling, rule: Rule) -> SwapResult:
+def result_of(comparison: Comparison[Replacement], ruling: Ruling) -> SwapResult:
     """All but the cost, which the caller knows."""
-    subject, tally = comparison.subject, comparison.passes
-    target, steps = subject.targets[0], subject.tree.steps
+    subject, counts = comparison.subject, Counts([comparison], ruling, comparison.subject.terms)
+    target, example = subject.targets[0], typical(comparison)
     verdict = _OF_A_PASS.get(ruling, "inconclusive") if subject.passed else fix_verdict(ruling)
-    example = _typical(comparison)
     substitutes = _substitutes(subject, example)
-    measured = tally.pairs > 0 and subject.code.has_check
-    sound = comparison.stopped is None
-    held = {number for each in comparison.pairs if sound for number in audit.held(subject, each.substitute)}
+    reused = (step for each in comparison.pairs if comparison.stopped is None for step in each.substitute.reused)
+    held = (
+        s for s in reused if s.kind == "agent" and not subject.tree.children.get(s.step) and subject.may_see_target(s)
+    )
+    doubt = ruling.doubt if isinstance(ruling, Objection) else None
+    brittle = (
+        AgentStep(doubt.other[0], doubt.name) if doubt and doubt.concern is Concern.BRITTLE and doubt.other else None
+    )
     suspects = _suspects(subject) if verdict == "does_not_fix" else []
     return SwapResult(
         verdict=verdict,
-        reason=_reason(comparison, ruling, rule),
+        reason=_reason(subject, ruling, counts),
         run=subject.run.id,
         step=target.step,
         agent=target.agent,
         name=target.name,
-        effect=tally.effect if measured else None,
-        interval=sequential.interval(tally) if measured and sound and not comparison.exact else None,
-        pairs=tally.pairs,
-        substitute_passes=tally.substitute,
-        control_passes=tally.control,
-        deterministic=comparison.exact and measured,
-        reach=sorted(comparison.reach),
-        reach_rule="later" if comparison.later else "pilot",
-        held=list(dict.fromkeys(steps[number].name for number in sorted(held))),
-        warnings=list(dict.fromkeys(_warnings(comparison, ruling, example, substitutes))),
+        **counts.fields,
+        brittle=brittle,
+        through=next(iter(subject.carriers), None),
+        reach=sorted(comparison.arms.reach),
+        reach_rule="later" if comparison.arms.later else "pilot",
+        held=list(dict.fromkeys(step.name for step in held)),
+        warnings=list(dict.fromkeys(_warnings(comparison, ruling, counts, example, substitutes))),
         trials=comparison.ledger.trials(),
         substitute=substitutes.get(target.step),
         diff=example and diff_of(subject.store, subject.run, example.run),
         suspects=suspects,
-        next=_next(subject, verdict, wants_pairs(ruling), rule, example, suspects),
+        next=_next(subject, verdict, wants_pairs(ruling), example, suspects, brittle),
     )
 
 
-def _reason(comparison: Comparison[Replacement], ruling: Ruling, rule: Rule) -> str:
-    subject, tally = comparison.subject, comparison.passes
-    names = [f"{target.name}'s" for target in subject.targets]
+def _reason(subject: Replacement, ruling: Ruling, counts: Counts) -> str:
+    names, tally = [possessive(target) for target in subject.targets], counts.tally
     act, run = f"{listing(names)} {'reply' if len(names) == 1 else 'replies'}", f"run {subject.run.id}"
     verb, verbs, moves = ("break", "breaks", "lowers") if subject.passed else ("fix", "fixes", "raises")
-    counts = f"{tally.substitute} of {tally.pairs} pass with it, {tally.control} of {tally.pairs} without"
-    bound = f", so it {moves} the pass rate by less than {rule.min_effect * 100:g} points"
-    if comparison.exact:
+    words, bound = counts.words(), "" if counts.exact else counts.bound(moves)
+    if counts.exact and subject.terms.metric is None and not isinstance(ruling, Objection):
         with_it, without = ("passes" if passes else "fails" for passes in (tally.substitute, tally.control))
         outcomes = "either way" if with_it == without else f"with the substitute and {without} without"
-        counts, bound = f"the run {with_it} {outcomes}, and the system is deterministic", ""
+        words = f"the run {with_it} {outcomes}, and the system is deterministic"
     if isinstance(ruling, Objection):
-        return f"No verdict on whether replacing {act} {verbs} {run}. {why_not(ruling, counts)}"
+        return f"No verdict on whether replacing {act} {verbs} {run}. {why_not(ruling, words)}"
     if ruling is Finding.RAISES:
-        return f"Replacing {act} {verbs} {run}: {counts}."
-    return f"Replacing {act} does not {verb} {run}: {counts}{bound}."
+        return f"Replacing {act} {verbs} {run}: {words}."
+    return f"Replacing {act} does not {verb} {run}: {words}{bound}."
 
 
 def _warnings(
-    comparison: Comparison[Replacement], ruling: Ruling, example: Observation | None, substitutes: dict[int, Any]
+    comparison: Comparison[Replacement],
+    ruling: Ruling,
+    counts: Counts,
+    example: Observation | None,
+    substitutes: dict[int, Any],
 ) -> list[str]:
-    subject, tally = comparison.subject, comparison.passes
+    subject, tally = comparison.subject, passes_in(comparison.pairs)
     found = [*subject.warnings, *warnings.about_run(subject), *comparison.warnings]
-    found += [*warnings.about_stand_ins(comparison), *map(explain, subject.side_effects)]
+    found += [*warnings.about_stand_ins(comparison), *warnings.about_carriers(subject)]
+    found += [*map(explain, subject.side_effects), *warnings.about_wording(counts.checks)]
     for target in subject.targets:
         if target.step in substitutes:
             found += warnings.about_substitute(subject, target, substitutes[target.step])
@@ -105,7 +112,7 @@ def _warnings(
         found.append(
             f"Every substitute trial died ({death.detail}), so the substitute may be malformed and not just worse."
         )
-    if not subject.passed and not comparison.exact and 2 * tally.control > tally.pairs > 2:
+    if not subject.passed and subject.score is None and 2 * tally.control > tally.pairs > 2:
         found.append(
             f"{tally.control} of {tally.pairs} controls pass with nothing replaced, so run {subject.run.id} may "
             "have failed by bad luck in a later step."
@@ -113,20 +120,20 @@ def _warnings(
     return found
 
 
-def _typical(comparison: Comparison[Replacement]) -> Observation | None:
-    """A substitute trial with the outcome that most of them had."""
-    usual = 2 * comparison.passes.substitute >= comparison.passes.pairs
-    trials = (each.substitute for each in comparison.pairs)
-    return next((seen for seen in trials if seen.run.passed is usual), comparison.example)
+def typical(comparison: Comparison[Replacement]) -> Observation | None:
+    """A trial of the substitute as worded, with the outcome that most of them had."""
+    turned = [each.substitute for each in comparison.pairs if each.pair.substitute]
+    others = [each.substitute for each in comparison.pairs if not each.pair.substitute]
+    return next(iter(turned if len(turned) >= len(others) else others), comparison.arms.first)
 
 
 def _substitutes(subject: Replacement, example: Observation | None) -> dict[int, Any]:
-    if example is None:
-        return {step: plain(msgspec.json.decode(text)) for step, text in subject.rehearsal.rehearsed.items() if text}
-    return {s.opening.source or 0: subject.store.plain(s.end and s.end.output) for s in example.replies}
+    if example is not None:
+        return {s.opening.source or 0: subject.store.plain(s.end and s.end.output) for s in example.replies}
+    return {step: plain(msgspec.json.decode(text)) for step, text in subject.rehearsal.rehearsed.items() if text}
 
 
-def _suspects(subject: Replacement) -> list[Upstream]:
+def _suspects(subject: Replacement) -> list[AgentStep]:
     """Agents that fed the target. Those around it reply only after it has."""
     target, steps = subject.targets[0], subject.tree.steps
     around = {step.step for step in subject.tree.ancestors(target.step)}
@@ -136,24 +143,25 @@ def _suspects(subject: Replacement) -> list[Upstream]:
         for s in ranked
         if s.step not in around and (s.kind == "agent" or (s.kind == "model" and s.parent in {None, *around}))
     ]
-    return [Upstream(step.step, step.agent or step.name) for step in chosen[:_SUSPECTS]]
+    return [AgentStep(step.step, step.agent or step.name) for step in chosen[:_SUSPECTS]]
 
 
 def _next(
     subject: Replacement,
     verdict: Verdict,
     unsettled: bool,
-    rule: Rule,
     example: Observation | None,
-    suspects: list[Upstream],
+    suspects: list[AgentStep],
+    brittle: AgentStep | None,
 ) -> list[Suggestion]:
     run, target = subject.run.id, subject.targets[0]
     suggestions = []
+    if brittle is not None:
+        why = f"Read what {brittle.agent} was told: it goes wrong on some wordings of a sound reply"
+        suggestions.append(Suggestion(why, f"replay show --run {run} --step {brittle.step}"))
     if verdict == "fixes":
-        reading = f"replay show --run {run} --step {target.step}"
-        suggestions.append(
-            Suggestion(f"Read {target.name}'s brief: if that was sound, {target.name} is what to change", reading)
-        )
+        reading, who = f"replay show --run {run} --step {target.step}", owner_of(target)
+        suggestions.append(Suggestion(f"Read {who}'s brief: if that was sound, {who} is what to change", reading))
     for suspect in suspects[:2]:
         file = shlex.quote(f"step-{suspect.step}.json")
         suggestions.append(
@@ -165,11 +173,22 @@ def _next(
     if verdict == "does_not_fix" and not suspects:
         suggestions.append(Suggestion("Nothing is upstream, so look at what comes after", f"replay graph --run {run}"))
     if unsettled:
-        suggestions.append(
-            Suggestion(f"Run the same command with --continue --max-pairs {2 * rule.max_pairs} for more evidence.")
-        )
+        more = 2 * subject.terms.rule.max_pairs
+        suggestions.append(Suggestion(f"Run the same command with --continue --max-pairs {more} for more evidence."))
     if not subject.code.has_check:
         suggestions.append(Suggestion("Add --check MODULE:FUNCTION to get a verdict."))
     if example is not None:
         suggestions.append(Suggestion("See every difference", f"replay diff {run} {example.run.id}"))
     return suggestions
+
+
+def owner_of(target: Step) -> str:
+    """Nobody can change a provider's API, so a model call is its agent's."""
+    if target.kind != "model":
+        return target.name
+    return target.agent or (f"step {target.step}" if target.opening.captured else target.name)
+
+
+def possessive(target: Step) -> str:
+    """What goes before "reply"."""
+    return f"{target.agent}'s model" if target.kind == "model" and target.agent else f"{target.name}'s"

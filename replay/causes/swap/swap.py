@@ -5,21 +5,22 @@ from typing import Any, Literal, Unpack
 
 from msgspec.structs import replace
 
-from replay.causes.commands import rule_for
 from replay.causes.results import Estimate, SwapResult
 from replay.causes.swap.result import result_of
 from replay.causes.swap.warnings import about_run
+from replay.engine.calls.side_calls import side_calls_of
 from replay.engine.definitions import NOT_GIVEN
 from replay.engine.plans import Clock, Swap
 from replay.inputs.text import File
 from replay.recordings.substitutes import Changes, Source
 from replay.recordings.targets import choose_target, label_with_substitute
-from replay.stats.sequential import Rule, Tally
+from replay.stats.sequential import Tally
 from replay.trials.comparison import Comparison
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.loop import conduct
 from replay.trials.replacement import Replacement
 from replay.trials.rule import Ground, Objection
+from replay.trials.terms import Terms
 from replay.workers.budget import Limits, cost_of
 from replay.workers.programs import Function, program_of
 from replay.workers.runner import Runner
@@ -44,6 +45,11 @@ def swap(
     reach: Literal["pilot", "later"] = "pilot",
     min_effect: float = 0.5,
     max_pairs: int = 40,
+    exact_wording: bool = False,
+    helper_model: str | None = None,
+    base_url: str | None = None,
+    metric: str = "passed",
+    lower_is_better: bool = False,
     system: Function | None = None,
     check: Function | None = None,
     clock: Clock = "recorded",
@@ -59,9 +65,12 @@ def swap(
     passed through `edit`; the same step's reply in `with_run`; the reply that `with_model` leads to; or
     what `oracle` returns for the step's arguments. With none, it is the one in a label of that step.
 
+    A fix that a model reads must also win when both replies are reworded: by rule, or by `helper_model` at `base_url`.
+    `exact_wording` skips that. `metric` makes a score of the check the outcome.
+
     Raises NotReproduced if the run does not replay to itself.
     """
-    rule = rule_for(min_effect, max_pairs)
+    terms = Terms.given(min_effect, max_pairs, exact_wording, helper_model, base_url, metric, lower_is_better)
     if reach not in ("pilot", "later"):
         raise InputError(f"--reach is pilot or later, not {reach!r}.")
     source = Source(
@@ -89,38 +98,41 @@ def swap(
         else:
             swaps = [source.swap_for(runner.store, tree, target)]
         runner.progress.doing(f"Verifying run {run}")
-        subject = Replacement(runner, recorded, swaps, system=system, check=check, clock=clock)
+        subject = Replacement(runner, recorded, swaps, terms, system=system, check=check, clock=clock)
         if label is not None and label.source != "person":
             subject.warnings.append(f"The substitute is from a label by {label.author}, not by a person.")
-        estimate = estimate_of(runner, subject, rule)
+        estimate = estimate_of(runner, subject)
         subject.warnings += runner.limit_firing(map(tree.steps.__getitem__, subject.later()), estimate.most_trials)
         if dry_run:
             untried = Objection(Ground.STOPPED, subject.obstacle or Doubt(Concern.DRY_RUN))
-            return replace(result_of(Comparison(runner, subject), untried, rule), estimate=estimate, dry_run=True)
-        plan = {"run": run, "swaps": swaps, "reach": reach, "min_effect": min_effect, "clock": clock}
+            return replace(result_of(Comparison(runner, subject), untried), estimate=estimate, dry_run=True)
+        plan = {"run": run, "swaps": swaps, "reach": reach, **terms.planned, "clock": clock}
         experiment = runner.begin("swap", plan | {"code": subject.code.description.digest}, continue_=continue_)
-        result = try_swap(runner, subject, rule, later=reach == "later")
+        result = try_swap(runner, subject, later=reach == "later")
         result = replace(result, estimate=estimate, experiment=experiment, cost=runner.cost())
         if runner.budget.exhausted is None:
             runner.finish(replace(result, diff=None))
         return result
 
 
-def try_swap(runner: Runner, subject: Replacement, rule: Rule, *, later: bool = False) -> SwapResult:
+def try_swap(runner: Runner, subject: Replacement, *, later: bool = False) -> SwapResult:
     """Run one swap's trials, within an experiment that has begun."""
     for warning in about_run(subject):
         runner.progress.announce(warning)
     comparison = Comparison(runner, subject, later=later)
-    ruling = conduct(runner, [comparison], rule)
+    ruling = conduct(runner, [comparison], subject.terms.rule)
     if comparison.error is not None:
         raise comparison.error
-    result = result_of(comparison, ruling, rule)
+    result = result_of(comparison, ruling)
     return replace(result, cost=runner.cost(trial.run for trial in result.trials))
 
 
-def estimate_of(runner: Runner, subject: Replacement, rule: Rule) -> Estimate:
-    later = [subject.tree.steps[number] for number in subject.later()]
-    per_trial = cost_of(later, runner.budget.prices, all_live=True)
-    if subject.code.description.setup.deterministic or not subject.code.has_check:
-        return Estimate(per_trial, 2, 3)
-    return Estimate(per_trial, 1 + 2 * rule.pairs_needed(Tally()), 2 + 2 * rule.max_pairs)
+def estimate_of(runner: Runner, subject: Replacement) -> Estimate:
+    later, rule = [subject.tree.steps[number] for number in subject.later()], subject.terms.rule
+    per_trial = cost_of(
+        later, runner.budget.prices, side_calls=side_calls_of(runner.store, subject.run.id), all_live=True
+    )
+    quickest, challenge = 2 * rule.pairs_needed(Tally()), 2 * rule.max_pairs * subject.may_be_challenged
+    if subject.exact:
+        return Estimate(per_trial, 2, 3 + challenge * subject.code.has_check)
+    return Estimate(per_trial, 1 + quickest, 1 + rule.failures_needed + 2 * rule.max_pairs + challenge)

@@ -1,14 +1,15 @@
 """What leaves a swap's verdict standing, and should be known."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from replay.engine import outages
 from replay.engine.session import how_to_classify
 from replay.trials import side_effects
+from replay.trials.checks import CheckResult
 from replay.trials.comparison import Comparison
 from replay.trials.determinism import same_result
 from replay.trials.replacement import Replacement
-from replay.trials.subject import Observation
 from replay.values.differences import first_difference, holds
 from replay.wording import listing
 from replay_store.records import Step
@@ -61,7 +62,8 @@ def about_stand_ins(comparison: Comparison[Replacement]) -> list[str]:
     subject = comparison.subject
     names = (
         step.name
-        for seen in comparison.counted
+        for each in comparison.pairs
+        for seen in filter(None, (each.substitute, each.control))
         for step in seen.steps
         if step.end and step.end.closing.stood_in
         if (source := subject.source_of(step)) is None or not same_result(subject.store, step.end, source.end)
@@ -72,16 +74,24 @@ def about_stand_ins(comparison: Comparison[Replacement]) -> list[str]:
     ]
 
 
+def about_carriers(subject: Replacement) -> list[str]:
+    steps = subject.tree.steps
+    return [
+        f"{steps[carrier.agent].name} keeps a history, and its reply is its model's. So the substitute was put in at "
+        f"that model step, as with --step {number}, and the history holds it too."
+        for number, carrier in subject.carriers.items()
+    ]
+
+
+def about_wording(checks: Sequence[CheckResult]) -> list[str]:
+    noted = (each for each in checks if each.name == "rewording" and each.status != "not_needed" and each.note)
+    return [f"On the wording: {each.note}." for each in noted]
+
+
 def about_acquittal(comparison: Comparison[Replacement]) -> list[str]:
     """Ways in which the substitute may not have got through."""
     subject, warnings = comparison.subject, []
-
-    def is_as_recorded(seen: Observation) -> bool:
-        inputs = ((source := subject.source_of(step)) and source.digest == step.digest for step in seen.steps)
-        same_output = same_result(subject.store, seen.run.end, subject.run.end)
-        return same_output and seen.missed <= comparison.reach and all(inputs)
-
-    if all(is_as_recorded(each.substitute) for each in comparison.pairs):
+    if all(subject.changed_nothing(each.substitute) for each in comparison.pairs):
         warnings.append(
             "No later step got another input and the output is the same, so the reply may not be read at all. "
             "If the agents talk through shared state, swap the step inside the target that decides what is written."

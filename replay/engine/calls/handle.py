@@ -45,7 +45,7 @@ class StepHandle:
         step = self._step
         if step.swap is None or step.swap.model is not None:
             return False
-        return not step.session.plan.strict or (step.recorded is not None and step.recorded.origin == "swapped")
+        return not step.session.plan.rehearses or (step.recorded is not None and step.recorded.origin == "swapped")
 
     def nearest_target(self) -> int | None:
         """The number of the step, this or one around it, whose reply is to give way to a substitute."""

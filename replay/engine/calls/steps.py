@@ -110,7 +110,7 @@ class OpenStep:
         elif self.origin == "live":
             self._go_live()
         elif self.reusing and session.plan.swaps and playback and playback.pacer.disturbed:
-            sees = self._sees()
+            sees = None if self.definition.effect != "irreversible" else self._sees()  # An audit cannot run it.
         self.number = self._write_start(stream, sees)
         if is_tool:
             self.footprint.begun(stream=stream)
@@ -204,7 +204,7 @@ class OpenStep:
 
     def _sees(self) -> str | None:
         definition = self.definition
-        if definition.kind not in ("model", "tool") or definition.effect == "irreversible":
+        if definition.kind not in ("model", "tool"):
             return None
         if definition.view and not definition.source:
             return None

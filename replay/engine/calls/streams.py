@@ -152,7 +152,7 @@ class _Stream:
                 items = []
             substitution.replace(Reply(items))
             return
-        if self.step.rerouted_by is self.step:
+        if self.step.rerouted_by is self.step and not substitution.rewords:
             return
         pack = self.step.definition.pack
         if self.generator is not None:

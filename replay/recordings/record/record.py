@@ -186,6 +186,11 @@ def _suite_warnings(code: Loaded, plan: Plan, runs: list[Run]) -> list[str]:
             f"The check failed on {count(len(ungraded), 'run')}, which are left ungraded. "
             f"On run {ungraded[0].run}: {ungraded[0].details.check_error}"
         )
+    if scored := next((end for end in ends if end.passed is None and end.details.metrics), None):
+        warnings.append(
+            f'The check gives no "passed", so runs neither pass nor fail. To make {listing(scored.details.metrics)} '
+            "the outcome of an experiment, give --metric NAME."
+        )
     if not code.has_check:
         warnings.append("The system has no check, so no run is graded. Add @replay.system(check=...), or --check.")
     read = {key.partition(":")[2] for end in ends for key in end.details.used}

@@ -1,11 +1,14 @@
 """Corrections that are fit to train on: the swap beat its control, and the substitute does not leak the answer."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
 
+from replay.causes.results import SwapResult
 from replay.causes.tested_steps import TestedStep, leaks, tested_steps, with_replays
+from replay.trials.checks import all_passed
 from replay.values.differences import first_difference, text_of
 from replay.wording import Suggestion, count
 from replay_store.records import Run, Step
@@ -61,8 +64,9 @@ def _correction(store: Store, found: TestedStep) -> Correction | str:
         return "of a step with no stored brief or reply to set the substitute against"
     if step.kind not in ("agent", "model"):
         return "of a tool or a value, which no model writes"
-    trial = next((each.run for each in swap.trials if each.arm == "substitute" and each.counted and each.passed), 0)
-    swapped = next((s for s in store.steps(trial) if s.origin == "swapped" and s.opening.source == step.step), None)
+    if not all_passed(swap.checks):
+        return "whose verdict did not go through every check. Run it again, without --exact-wording"
+    swapped = next(_winning_replies(store, swap), None)
     if swapped is None or swapped.end is None or swapped.end.closing.unstorable:
         return "whose substitute was not stored"
     rejected, chosen = store.plain(step.end.output), store.plain(swapped.end.output)
@@ -78,9 +82,19 @@ def _correction(store: Store, found: TestedStep) -> Correction | str:
         "system": run.system,
         "commit": run.setup.commit or "",
         "experiment": found.experiment,
-        "trial": trial,
+        "trial": swapped.run,
         "pairs": swap.pairs,
         "substitute_passes": swap.substitute_passes,
         "control_passes": swap.control_passes,
     }
     return Correction(run, tree, step, rejected, chosen, provenance)
+
+
+def _winning_replies(store: Store, swap: SwapResult) -> Iterator[Step]:
+    """As worded. Where the outcome is a score, the result shows one that scored better."""
+    for trial in swap.trials:
+        if trial.arm == "substitute" and trial.counted and not trial.reworded:
+            for step in store.steps(trial.run):
+                if step.opening.source == swap.step and step.end:
+                    if trial.passed if swap.metric == "passed" else store.plain(step.end.output) == swap.substitute:
+                        yield step

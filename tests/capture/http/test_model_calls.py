@@ -8,6 +8,7 @@ import replay
 from replay.engine.plans import Swap
 from replay.trials.comparison import Comparison
 from replay.trials.replacement import Replacement
+from replay.trials.terms import Terms
 from replay.workers.runner import Runner
 from replay_store.codec.encode import encode
 from replay_store.store import Store
@@ -90,9 +91,9 @@ def swapped_everywhere(substitute):
     """One trial in which every step has the substitute, which spares a process for each."""
     with Runner(None, "write", {}) as runner:
         swaps = [Swap(step.step, encode(substitute).text) for step in runner.store.steps(1)]
-        subject = Replacement(runner, runner.store.run(1), swaps)
+        subject = Replacement(runner, runner.store.run(1), swaps, Terms())
         runner.begin("swap", {})
-        return replay.show(Comparison(runner, subject).pilot().run.id).output
+        return replay.show(Comparison(runner, subject).arms.pilot().run.id).output
 
 
 def test_each_api_is_captured_replayed_and_swapped_through_its_real_client(project, server, warm):

@@ -59,7 +59,9 @@ def test_allow_says_how_often_it_may_fire_and_keeps_to_it(project):
     assert ("send really fire up to 3 times" in done.stderr, "fixes run 1" in done.stdout) == (True, True)
     assert project.notes() == ["sent good"]
     project.edit("deterministic=True", "")
-    assert (project.json(*swap, "send=2")["verdict"], project.notes()) == ("inconclusive", ["sent good"] * 2)
+    short = project.json(*swap, "send=3")
+    assert (short["verdict"], "--allow send=4" in short["reason"], project.notes()) == ("inconclusive", True, [])
+    assert (project.json(*swap, "send=4")["verdict"], project.notes()) == ("fixes", ["sent good"] * 4)
 
 
 def test_an_intent_with_no_result_fires_again_only_under_allow(project):

@@ -8,6 +8,7 @@ from replay_cli import phrases
 from replay_cli.web.markup import Node, h
 from replay_cli.web.views import parts
 from replay_cli.web.views.accounts import Account
+from replay_cli.web.views.swaps import grounds
 
 _BLAME_BY = {
     "oracle": "what an oracle replied to the same brief",
@@ -31,10 +32,13 @@ def batch(result: BatchResult) -> Account:
         answer=result.reason,
         question=result.question,
         verdict=result.verdict,
-        figure=phrases.effect(result.effect, result.interval),
-        evidence=parts.section(
-            "Run by run", parts.table(header, map(_batch_row, result.results), numbers=(3, 4)), leftovers
-        ),
+        figure=phrases.effect(result.effect, result.interval, result.metric),
+        evidence=[
+            grounds(result),
+            parts.section(
+                "Run by run", parts.table(header, map(_batch_row, result.results), numbers=(3, 4)), leftovers
+            ),
+        ],
         method=[
             "In each run one reply was replaced, and each such trial was paired with a control that kept the recorded "
             f"reply. The verdict pools {count(result.pairs, 'pair')} from {count(pooled, 'run')}."
@@ -93,6 +97,7 @@ def _searched(found: RunBlame, unfolded: bool) -> Node:
     )
     return [
         found.verdict != "found" and h("p", found.reason),
+        bool(found.checks) and h("p.about", phrases.checks(found.checks)),
         parts.warnings([*found.doubts, *found.warnings]),
         bool(tried) and h("details", h("summary", count(len(tried), "suspect")), h("ul", items), open=unfolded),
     ]
@@ -106,7 +111,7 @@ def recheck(result: RecheckResult) -> Account:
                 x.task,
                 parts.badge(x.verdict),
                 x.new_run and parts.run_link(x.new_run),
-                x.reason,
+                h("div", x.reason, h("div.muted", phrases.checks(x.checks))),
             ]
             for x in found
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from replay.causes.results import SwapResult
+from replay.causes.results import BatchResult, SwapResult
 from replay.causes.stored_swaps import SwapEvidence
 from replay.trials.ledger import Trial
 from replay.wording import count, listing
@@ -49,6 +49,7 @@ def verdict(evidence: SwapEvidence) -> Node:
     suspects = _suspects(result)
     return [
         accounts.summary(told),
+        grounds(result),
         trials(result.trials, final=True),
         suspects,
         evidence.sides is not None and sides.sides(evidence.sides),
@@ -75,8 +76,9 @@ def account(evidence: SwapEvidence) -> Account:
         answer=result.reason,
         question=result.question,
         verdict=result.verdict,
-        figure=phrases.effect(result.effect, result.interval),
+        figure=phrases.effect(result.effect, result.interval, result.metric),
         evidence=[
+            grounds(result),
             bool(result.trials) and parts.section("Trials", trials(result.trials, final=True), _suspects(result)),
             evidence.sides is not None and parts.section("From the first difference", sides.sides(evidence.sides)),
             parts.section("What was replaced", replaced, about=["The reply of ", result.name, ", at ", target, "."]),
@@ -88,12 +90,22 @@ def account(evidence: SwapEvidence) -> Account:
     )
 
 
+def grounds(result: SwapResult | BatchResult) -> Node:
+    """The checks that a verdict passed, and the metrics of both arms."""
+    rows, header = phrases.metrics(result.metrics), [title.capitalize() for title in phrases.METRICS_HEADER]
+    return [
+        bool(result.checks) and h("p.about", phrases.checks(result.checks)),
+        bool(rows) and parts.table(header, rows),
+    ]
+
+
 def trials(found: Sequence[Trial], *, final: bool = False) -> Node:
     """A row for each arm, so that a pair is a column."""
     rows: dict[str, list[Trial]] = {title: [] for title in _ARMS.values()}
     for trial in found:
         left_out = final and not trial.counted and trial.arm != "pilot"
-        rows.setdefault(f"Not counted. {trial.note or ''}" if left_out else _ARMS[trial.arm], []).append(trial)
+        title = _ARMS[trial.arm] + ", reworded" * trial.reworded
+        rows.setdefault(f"Not counted. {trial.note or ''}" if left_out else title, []).append(trial)
     return h("dl.trials", ([h("dt", title), h("dd", map(_chip, each))] for title, each in rows.items() if each))
 
 

@@ -1,0 +1,32 @@
+"""The OpenAI-compatible server that the user names for a judge or a helper model."""
+
+import os
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+from replay.extras import require
+from replay_store.errors import InputError
+
+
+def address(base_url: str | None, whose: str) -> str:
+    url = base_url or os.environ.get("OPENAI_BASE_URL") or ""
+    if not re.match(r"https?://[^/\s\[]|https?://\[[\da-fA-F:]+\]", url):
+        raise InputError(
+            f"The {whose}'s server is sent your traces, so it is never guessed. Give --base-url URL or set "
+            "OPENAI_BASE_URL, as in http://127.0.0.1:11434/v1" + (f", not {url!r}." if url else ".")
+        )
+    return url
+
+
+def host_of(url: str) -> str:
+    """Without a password."""
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def connect(url: str, timeout: float) -> Any:
+    openai, key = require("openai", "openai"), os.environ.get("OPENAI_API_KEY") or "unused"
+    try:
+        return openai.OpenAI(base_url=url, api_key=key, timeout=timeout, max_retries=1)
+    except Exception as error:
+        raise InputError(f"The server cannot be at {host_of(url)!r}: {error}") from None
