@@ -5,6 +5,7 @@ the mean wealth of four bettors, tuned to different pass rates. Where that hypot
 that it ever reaches 20 is at most 1 in 20 (Ville's inequality), so it may be looked at after every pair.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable
@@ -79,6 +80,7 @@ def ranked_evidence(tally: Tally, d: float) -> float:
     return sum(math.exp(min(wealth, 700)) for wealth in wealths) / len(_STAKES)
 
 
+@functools.lru_cache(maxsize=1024)
 def interval(tally: Tally) -> tuple[float, float]:
     """The 90% interval: every effect that neither direction rejects, to the nearest thousandth."""
     grid = (step / _GRID for step in range(1 - _GRID, _GRID))
