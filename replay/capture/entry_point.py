@@ -28,7 +28,8 @@ def system(function: Any = None, /, *, check: Check | None = None, deterministic
     """Mark the entry point.
 
     check
-        Takes the task and the output. Returns a bool, or a mapping of metrics that includes "passed".
+        Takes the task and the output. Returns a bool, or a mapping of metrics, with "passed" unless they are
+        all scores.
     deterministic
         The same input always gives the same run, so that one pair of trials settles a swap.
     """

@@ -1,6 +1,7 @@
 import re
 import runpy
 import shlex
+import tomllib
 from pathlib import Path
 
 import click
@@ -58,3 +59,12 @@ def test_help_ends_each_section_with_an_example_of_one_of_its_commands(project):
     for section, (name, *words) in zip(SECTIONS.values(), map(shlex.split, examples), strict=True):
         assert name in section
         main.get_command(click.Context(main), name).make_context(name, words)
+
+
+def test_the_architecture_page_names_files_that_exist_and_the_layers_that_are_checked():
+    text = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    files = re.findall(r"`([\w/]+\.py)`", text)
+    assert files and [file for file in files if not ((ROOT / file).exists() or (ROOT / "replay" / file).exists())] == []
+    layers = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"][1]["layers"]
+    rows = re.findall(r"^\| (`[\w`, ]+`) \|", text.partition("## One swap")[0], re.MULTILINE)
+    assert [row.replace("`", "").replace(",", " |") for row in rows] == layers
