@@ -86,6 +86,12 @@ class Forecast(Struct, frozen=True):
     most_trials: int
     most_model_calls: int
     """If each trial made as many as its recording did, in the part that can run live."""
+    typical_trials: int | None = None
+    typical_model_calls: int | None = None
+    """For `blame`: if each run has one fault, and the first favourite is confirmed."""
+    typical_money: float | None = None
+    most_money: float | None = None
+    """None unless every model call has a price."""
 
 
 class Spending(Struct, frozen=True, kw_only=True):
@@ -170,6 +176,40 @@ class Tried(Struct, frozen=True, kw_only=True):
     trials: list[Trial] = []
 
 
+class PassRate(Struct, frozen=True):
+    """Of the trials that were made at one step."""
+
+    step: int
+    name: str
+    trial: Literal["up_to", "from", "alone"]
+    """Every suspect up to it was replaced; or the run went live from it, with nothing replaced; or it alone was."""
+    trials: int
+    passes: int
+
+
+class Ranked(Struct, frozen=True):
+    """A suspect that no test has confirmed."""
+
+    step: int
+    agent: str
+    chance: float
+    """That it is the cause, by the search's own rough model of the run."""
+
+
+class Untested(Struct, frozen=True):
+    step: int
+    name: str
+    why: str
+
+
+class Mended(Struct, frozen=True):
+    step: int
+    agent: str
+    recorded: Any
+    substitute: Any
+    """One that fixed the run."""
+
+
 class RunBlame(Struct, frozen=True, kw_only=True):
     run: int
     task: str | int | None
@@ -186,6 +226,16 @@ class RunBlame(Struct, frozen=True, kw_only=True):
     """The swap that fixed the run, with its substitute and trials, if the cause is one step."""
     checks: list[CheckResult] = []
     """Those of the swap that fixed it."""
+    replies: list[Mended] = []
+    """For each step of the cause."""
+    pass_rates: list[PassRate] = []
+    """In the order that the steps replied."""
+    unconfirmed: list[Ranked] = []
+    """If the search ended with no cause, as when its budget did: the likeliest first."""
+    untested: list[Untested] = []
+    """Every agent, deciding model call and tool that had no substitute."""
+    probes: list[Trial] = []
+    """The unpaired trials that chose what to test, and cleared the earlier steps."""
     passing_run: int | None = None
     label: int | None = None
     warnings: list[str] = []
