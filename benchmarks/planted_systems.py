@@ -1,4 +1,4 @@
-"""Four rule-based teams that do sums, with faults that can be planted in them.
+"""Rule-based teams that do sums, with faults that can be planted in them.
 
 A reply is a number in a random wording, so a sound substitute seldom equals the recorded reply and sets every
 later step rolling its dice. Each model call also slips now and then. A site is an agent's name and which of
@@ -15,6 +15,7 @@ import replay
 dice = random.Random()
 
 SLIP_RATE = 0.04
+STRONG_MODEL, STRONG_SLIP_RATE = "strong", 0.01
 WORDINGS = ["It is {}.", "I make it {}.", "That gives {}.", "So: {}.", "{}, I think."]
 ROUNDS, TURNS = 3, 4
 
@@ -34,6 +35,7 @@ RULES = {
     "researcher": lambda k, n: 4 * n[0],
     "checker": lambda k, n: 4 * n[0],
     "reason": lambda k, n: n[0] + k,
+    "reader": lambda k, n: n[-1],
 }
 """The right reply to the numbers `n` in a brief, on call `k`."""
 
@@ -41,8 +43,9 @@ HABITS = {"converter": 100, "adjuster": -100, "researcher": 9}
 """Errors that never fail a run. The adjuster cancels the converter's, and the checker redoes the researcher's work."""
 
 
-world = SimpleNamespace(bugs={}, slips={}, flaky=True)
-"""By site, the errors that are made every time, and those made only while recording."""
+world = SimpleNamespace(bugs={}, slips={}, flaky=True, said=None, oracle_slips=0.0, check_slips=0.0)
+"""By site, the errors that are made every time, and those made only while recording. At temperature 0, `said` holds
+the reply to each prompt that has been seen. The last two are how often an oracle, and the check, is wrong."""
 
 
 def numbers(text):
@@ -57,7 +60,20 @@ def right(name, k, brief):
     return RULES[name](k, numbers(brief))
 
 
-def sample(name, k, brief):
+def happens(chance):
+    """What cannot happen rolls no dice."""
+    return chance > 0 and dice.random() < chance
+
+
+def sample(name, k, brief, model="usual"):
+    if model == STRONG_MODEL:
+        return worded(right(name, k, brief) + happens(STRONG_SLIP_RATE))
+    if world.said is None:
+        return draw(name, k, brief)
+    return world.said.setdefault((name, k, brief), draw(name, k, brief))
+
+
+def draw(name, k, brief):
     error = world.bugs.get((name, k), 0) + world.slips.get((name, k), 0)
     if world.flaky and dice.random() < SLIP_RATE:
         error += dice.randint(1, 5)
@@ -69,9 +85,9 @@ think = replay.model(name="think")(sample)
 
 
 @replay.model
-async def ponder(name, k, brief):
+async def ponder(name, k, brief, model="usual"):
     await asyncio.sleep(0)
-    return sample(name, k, brief)
+    return sample(name, k, brief, model)
 
 
 @replay.agent(name=lambda name, brief, k=0: name)
@@ -80,7 +96,7 @@ def member(name, brief, k=0):
 
 
 def check(task, output):
-    return numbers(output) == [task.expected]
+    return (numbers(output) == [task.expected]) != happens(world.check_slips)
 
 
 @replay.system(check=check)
@@ -114,8 +130,8 @@ def critic_loop(question):
 
 
 @replay.model
-def reason(name, brief, k):
-    return sample(name, k, brief)
+def reason(name, brief, k, model="usual"):
+    return sample(name, k, brief, model)
 
 
 @replay.agent
@@ -133,6 +149,21 @@ def team_lead(brief):
 @replay.system(check=check)
 def nested_team(question):
     return member("writer", team_lead(member("planner", question)))
+
+
+def fact_about(topic):
+    return 7 * topic + 2
+
+
+@replay.tool(effect="read")
+def archive(topic, k=0):
+    return f"The archive gives {fact_about(topic) + world.bugs.get(('archive', k), 0)}."
+
+
+@replay.system(check=check)
+def research_desk(question):
+    plan = member("planner", question)
+    return member("writer", member("reader", f"{plan} {archive(numbers(plan)[0])}"))
 
 
 SITES = {
