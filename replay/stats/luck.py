@@ -16,6 +16,11 @@ def is_no_better(attempts: int, turns: int, chance: float) -> bool:
     return _ratio(attempts, turns, chance, (1 + chance) / 2) >= THRESHOLD
 
 
+def is_seldom(attempts: int, turns: int, rate: float) -> bool:
+    """By an e-process against "it turns at least this often". None of five rules out a half."""
+    return sum(_ratio(attempts, turns, rate / cut, rate) for cut in (5, 1000)) / 2 >= THRESHOLD
+
+
 def _ratio(attempts: int, turns: int, rate: float, against: float) -> float:
     wealth = turns * math.log(rate / against) + (attempts - turns) * math.log((1 - rate) / (1 - against))
     return math.exp(min(wealth, 700))

@@ -48,7 +48,7 @@ def _recorded_calls(subject: Subject) -> Counter[str]:
 
 
 def _count_firings(counts: Counter[str], limited: list[str], comparison: Comparison[Subject]) -> None:
-    seen, subject = comparison.dry_trial(), comparison.subject
+    seen, subject = comparison.probe("It found what would fire, and fired nothing."), comparison.subject
     for step in seen.steps:
         source = subject.source_of(step)
         counts[step.name] += bool(source and source.step in subject.irreversible and source.digest != step.digest)

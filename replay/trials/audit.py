@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from replay.trials import doubts
 from replay.trials.arms import Arms, warming
 from replay.trials.determinism import reads_the_same
 from replay.trials.evidence import Concern, Doubt
@@ -88,7 +89,7 @@ class Audit:
         usual = sum(each.pair.substitute for each in counted.pairs) / len(counted.pairs)
         if (trouble := self._subject.trouble(seen, None)) and trouble.concern is Concern.OLD_REPLY_GOT_THROUGH:
             differing |= {number for number in stale.readers if self._subject.tree.steps[number].name == trouble.name}
-        if differing and (self._turned(seen) or trouble or self._was_held_back(seen)):
+        if differing and (self._turned(seen) or trouble or doubts.held_back(self._subject, seen)):
             self._join(differing, stale.writers)
         elif sum(map(self._turned, counted.audits)) / needed > usual + _MARGIN and (stale.earlier or self._arms.exact):
             self._join(frozenset() if stale.earlier else stale.readers, stale.earlier)
@@ -107,12 +108,6 @@ class Audit:
         """A score must also beat the controls', on balance."""
         ranks = (self._subject.rank(seen.run, each.control.run) for each in self._arms.counted.pairs if each.control)
         return seen.run.status != "blocked" and self._subject.turned(seen.run) and sum(filter(None, ranks)) >= 0
-
-    def _was_held_back(self, seen: Observation) -> bool:
-        subject = self._subject
-        sources = ((step, subject.source_of(step)) for step in seen.steps)
-        held_back = any(was and was.step in subject.irreversible and was.digest != now.digest for now, was in sources)
-        return held_back or seen.run.status == "blocked"
 
     def _replies(self, seen: Observation, readers: Reach) -> tuple[Reach, Reach]:
         """Of those that got their recorded input: the ones that did as recorded, and the ones that did not."""

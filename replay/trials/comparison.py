@@ -108,10 +108,10 @@ class Comparison(Generic[S]):
         if self.subject.turned(seen.run):
             self.arms.discard("Its failure is why the task was tested further.")
 
-    def dry_trial(self) -> Observation:
-        """A trial of the substitute in which irreversible calls get their recorded replies."""
+    def probe(self, note: str) -> Observation:
+        """An uncounted trial of the substitute that fires nothing: irreversible calls get their recorded replies."""
         arm = self.arms.both()[0]
-        held = replace(arm, plan=replace(arm.plan, hold=self.subject.irreversible))
-        seen = self.arms.maker.one("dry", "pilot", held, probe=True)
-        self.ledger[seen.run].note = "It found what would fire, and fired nothing."
+        held = replace(arm, plan=replace(arm.plan, hold=self.subject.without_stand_in))
+        seen = self.arms.maker.one("probe", "pilot", held, probe=True)
+        self.ledger[seen.run].note = note
         return seen

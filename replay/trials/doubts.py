@@ -1,6 +1,7 @@
 """What a trial shows, against its recording, that makes it a poor witness."""
 
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 from replay.engine.playback.divergence import without_fresh_parts
 from replay.trials import side_effects
@@ -60,6 +61,13 @@ def fired(subject: Subject, seen: Observation) -> Doubt | None:
     return None
 
 
+def held_back(subject: Subject, seen: Observation) -> Doubt | None:
+    """A trial that may fire nothing came to an irreversible call which the recording does not have."""
+    sources = ((step, subject.source_of(step)) for step in seen.steps if step.origin == "reused")
+    held = any(was and was.step in subject.irreversible and was.digest != now.digest for now, was in sources)
+    return Doubt(Concern.BLOCKED, run=seen.run.id) if held or seen.run.status == "blocked" else None
+
+
 def lost_state(subject: Subject, seen: Observation) -> Doubt | None:
     """State that the trial lacked, because the steps which make it were reused, and an audit cannot run them."""
     if name := seen.run.end and seen.run.end.details.stale:
@@ -86,7 +94,7 @@ def old_reply_got_through(subject: Subject, seen: Observation) -> Doubt | None:
     plain, unread = subject.store.plain, subject.changed_nothing(seen)
     own = {subject.tree.steps[number].name for number in subject.inside}
     later = [
-        (step, [plain(step.input), plain(step.end and step.end.output)])
+        (step, "\n".join(map(str, leaves([plain(step.input), plain(step.end and step.end.output)]))))
         for step in seen.steps
         if (source := subject.source_of(step)) and subject.after_target(source) and step.name not in own
         if step.origin != "reused" or not subject.can_be_audited(source) or step.opening.captured  # Else audited.
@@ -94,18 +102,21 @@ def old_reply_got_through(subject: Subject, seen: Observation) -> Doubt | None:
     ]
     for reply in seen.replies if later else ():
         target = subject.tree.steps[reply.opening.source or 0]
-        peers = (s for s in seen.steps if s is reply or (s.name in own and s.opening.source not in subject.inside))
-        others = [
-            s.end.output for s in [*peers, *(s for s in seen.steps if s.end and s.end.event < reply.event)] if s.end
-        ]
-        known = [plain(each) for each in (subject.run.input, reply.input, *others)]
         for part in leaves(plain(target.end and target.end.output)):
-            if isinstance(part, str) and (unread or len(part) >= _DISTINCTIVE) and not holds(known, part):
-                if reader := next((step for step, values in later if holds(values, part)), None):
-                    return Doubt(
-                        Concern.OLD_REPLY_GOT_THROUGH, reader.name, other=side_effects.decider(subject, target)
-                    )
+            if not isinstance(part, str) or not (unread or len(part) >= _DISTINCTIVE):
+                continue
+            reader = next((step for step, text in later if part in text and holds(text, part)), None)
+            if reader and not holds(_known_to(subject, seen, reply, own), part):
+                return Doubt(Concern.OLD_REPLY_GOT_THROUGH, reader.name, other=side_effects.decider(subject, target))
     return None
+
+
+def _known_to(subject: Subject, seen: Observation, reply: Step, names: set[str]) -> list[Any]:
+    """Where else a later step could have had a part from: the substitute, what came before, or another such call."""
+    peers = (s for s in seen.steps if s.name in names and (s in seen.replies or s.opening.source not in subject.inside))
+    before = (step for step in seen.steps if step.end and step.end.event < reply.event)
+    outputs = [step.end.output for step in [*peers, *before] if step.end]
+    return [subject.store.plain(each) for each in (subject.run.input, reply.input, *outputs)]
 
 
 # Bias

@@ -1,7 +1,7 @@
 """The subject of a swap: a verified run, in which one arm replaces a reply and the other keeps it."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 from msgspec.structs import replace
@@ -13,10 +13,11 @@ from replay.trials import doubts, side_effects
 from replay.trials.determinism import SAMPLES
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.explanations import explain
-from replay.trials.subject import Arm, Observation, Subject
+from replay.trials.subject import Arm, Observation, Reach, Subject
 from replay.trials.terms import Terms
 from replay.values.differences import first_difference
 from replay.wording import listing, near_names
+from replay.workers.jobs import Report
 from replay.workers.programs import Function, program_of
 from replay.workers.requests import Loaded
 from replay.workers.runner import Runner
@@ -30,6 +31,7 @@ class Replacement(Subject):
     """Raises NotReproduced if the run does not verify, and InputError if a substitute does not fit.
 
     With `reroll`, the swaps are controls, and the substitute is what each target replies when it runs live.
+    `rehearsed` is one with these swaps among its own, which has verified the run and had its null swap already.
     """
 
     def __init__(
@@ -43,9 +45,11 @@ class Replacement(Subject):
         check: Function | None = None,
         clock: Clock = "recorded",
         reroll: bool = False,
+        rehearsed: "Replacement | None" = None,
     ) -> None:
         super().__init__(runner, run, [swap.step for swap in swaps], terms)
         self.swaps, self.reroll = tuple(swaps), reroll
+        self._again = partial(Replacement, runner, run, system=system, check=check, clock=clock)
         self._sampled = reroll or any(swap.model for swap in swaps)
         """The target runs again, and so does all that it did with its reply."""
         carried = () if self._sampled else filter(None, (side_effects.carrier(self, each) for each in self.targets))
@@ -56,7 +60,10 @@ class Replacement(Subject):
         self._plan = replace(plan_of(run, clock), swaps=moved, carriers=self.carriers)
 
         program = program_of(run, runner.path, system, check)
-        self.rehearsal = rehearse(runner, run, program, replace(self._plan, gradings=SAMPLES))
+        if rehearsed and not self.carriers and all(swap.step in rehearsed.rehearsal.rehearsed for swap in swaps):
+            self.rehearsal: Report = rehearsed.rehearsal
+        else:
+            self.rehearsal, rehearsed = rehearse(runner, run, program, replace(self._plan, gradings=SAMPLES)), None
         assert self.rehearsal.description is not None
         self.code = Loaded(program, self.rehearsal.description)
         self.warnings = list(self.rehearsal.warnings)
@@ -66,7 +73,21 @@ class Replacement(Subject):
         self._null_swaps = tuple(filter(None, map(self._null_swap, self.swaps)))
         self.had_null_swap = bool(self._null_swaps)
         self._leaks: dict[tuple[bool, int], Doubt | None] = {}
-        self.obstacle = next(filter(None, map(self._out_of_reach, self.targets)), None) or self._loss(runner)
+        beyond = next(filter(None, map(self._out_of_reach, self.targets)), None)
+        self.loss = None if beyond or rehearsed else self._loss(runner)
+        self.obstacle = beyond or self.loss
+
+    def with_swaps(
+        self,
+        swaps: Sequence[Swap],
+        *,
+        suspects: int = 1,
+        reroll: bool | None = None,
+        rehearsed: "Replacement | None" = None,
+    ) -> "Replacement":
+        """Another question about the same run. A fix then needs `suspects` times the evidence."""
+        terms = replace(self.terms, rule=self.terms.rule._replace(suspects=suspects))
+        return self._again(swaps, terms, reroll=self.reroll if reroll is None else reroll, rehearsed=rehearsed)
 
     def landing(self, target: int) -> int:
         """The step at which a target's substitute goes in."""
@@ -139,11 +160,8 @@ class Replacement(Subject):
         own = frozenset(swap.step for swap in self.swaps if self.reroll)
         return Arm(self.code, replace(substitute.plan, swaps=self._plan.swaps, own_reply=own)), control
 
-    def _is_reply(self, step: Step, steps: Sequence[Step]) -> bool:
-        if self.reroll and step.began_as == "live":
-            return True
-        landing = self.landing(step.opening.source or 0)
-        return any(each.origin == "swapped" and each.opening.source == landing for each in steps)
+    def _is_reply(self, step: Step, swapped: Reach) -> bool:
+        return (self.reroll and step.began_as == "live") or self.landing(step.opening.source or 0) in swapped
 
     def unconsumed(self, seen: Observation) -> Doubt | None:
         if seen.replies:  # Of two, the first may lead the run past the second.
@@ -169,6 +187,17 @@ class Replacement(Subject):
             or doubts.stand_in(self, seen)
             or doubts.unauditable(self, seen, control)
             or (None if self._sampled else self._leak(seen))
+        )
+
+    def trouble_in_probe(self, seen: Observation) -> Doubt | None:
+        """A probe replaces many replies at once, so what each target did besides replying is left to its own swap."""
+        return (
+            doubts.held_back(self, seen)
+            or self.unconsumed(seen)
+            or doubts.death(self, seen)
+            or doubts.lost_state(self, seen)
+            or doubts.new_error(self, seen)
+            or doubts.stand_in(self, seen)
         )
 
     def _leak(self, seen: Observation) -> Doubt | None:

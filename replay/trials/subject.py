@@ -131,6 +131,12 @@ class Subject(ABC):
     def irreversible(self) -> Reach:
         return frozenset(number for number, step in self.tree.steps.items() if self.is_irreversible(step))
 
+    @cached_property
+    def without_stand_in(self) -> Reach:
+        known = self.code.description
+        stood_in_for = known.effects.keys() - set(known.irreversible)
+        return frozenset(number for number in self.irreversible if self.tree.steps[number].name not in stood_in_for)
+
     def can_be_audited(self, step: Step) -> bool:
         """To be `opaque` is the user's word that its input is all that it reads."""
         return not step.opening.opaque and step.step not in self.irreversible
@@ -185,10 +191,11 @@ class Subject(ABC):
         sampled = [step for step in self._sampled_among(steps) if step.began_as == "live"]
         replied = min(map(_moment, stand_for), default=math.inf)
         readers = [step for step in sampled if step.event > replied and step.opening.source not in self.inside]
-        replies = [step for step in stand_for if self._is_reply(step, steps)]
+        swapped = frozenset(step.opening.source or 0 for step in steps if step.origin == "swapped")
+        replies = [step for step in stand_for if self._is_reply(step, swapped)]
         return Observation(trial, steps, missed, replies, reused, sampled, readers)
 
-    def _is_reply(self, step: Step, steps: Sequence[Step]) -> bool:
+    def _is_reply(self, step: Step, swapped: Reach) -> bool:
         return True
 
     def changed_nothing(self, seen: Observation) -> bool:
