@@ -1,4 +1,8 @@
-"""Acts on a library when the program imports it, so that we never import one ourselves."""
+"""Acts on a library when the program imports it, so that we never import one ourselves.
+
+wrapt's post-import hooks cannot be taken back. Its finder and its table of hooks are shared by the whole process, and it
+installs that finder only once: left in, it outlasts the recording, and taken out, it silences the program's own hooks.
+"""
 
 import sys
 from collections.abc import Callable, Collection, Iterator
