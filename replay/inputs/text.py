@@ -38,17 +38,26 @@ def read_text(file: File) -> str:
         raise InputError(f"{name_of(file)} is larger than the limit of {MAX_FILE_BYTES >> 20} MB. Split it.")
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{name_of(file)} is a workbook or an archive. Save it as CSV, or unpack it.")
+    encoding = json.detect_encoding(data)
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name_of(file)}, line {line}: this is not UTF-8 or UTF-16. Save it as UTF-8.") from None
-    if 4 * text[:200].count("\0") > len(text[:200]):
+    if _is_misread(text[:200], encoding):
         raise InputError(f"{name_of(file)} is not text, or is UTF-16 without a byte order mark. Save it as UTF-8.")
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
     if name_of(file).lower().endswith((".json", ".jsonl", ".csv", ".toml")) and (fenced := _FENCED.fullmatch(text)):
         return fenced[1]  # As pasted from a model. Its lines keep their numbers.
     return text
+
+
+def _is_misread(start: str, encoding: str) -> bool:
+    """UTF-16 is full of zero bytes. They become NULs if it is taken for UTF-8, and the low bytes of characters if it is
+    read in the wrong byte order, as it is when it has no mark and starts with a character such as U+4E00."""
+    guessed_order = encoding.endswith(("-le", "-be"))
+    zeros = start.encode("utf-32-le")[::4].count(0) if guessed_order else start.count("\0")
+    return 4 * zeros > len(start)
 
 
 def parse_json(text: str, name: str, first_line: int = 1, advice: str = "") -> Any:

@@ -153,8 +153,10 @@ def test_a_file_pasted_with_its_markdown_fence_reads_like_a_clean_one(project):
     assert [rung.name for rung in read_ladder(ladder).rungs] == ["bare"]
 
 
-def test_utf_16_that_cannot_be_told_from_its_start_is_refused_and_not_misread(project):
-    project.write("reply.txt", "").write_bytes("“Yes”, it grew.".encode("utf-16-le"))
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["“Yes”, it grew.", "一 is one.", "Ānanda wrote it."])
+def test_utf_16_that_cannot_be_told_from_its_start_is_refused_and_not_misread(project, text, encoding):
+    project.write("reply.txt", "").write_bytes(text.encode(encoding))
     with pytest.raises(replay.InputError, match="UTF-16 without a byte order mark"):
         read_text("reply.txt")
 
