@@ -26,6 +26,7 @@ def changed(old: Path, new: Path) -> list[Change]:
 def _attach(db: sqlite3.Connection, schema: str, file: Path) -> set[str]:
     """Gives the names of its tables."""
     db.execute(f"ATTACH ? AS {schema}", [f"{file.as_uri()}?immutable=1"])
+    db.execute(f"PRAGMA {schema}.mmap_size = {file.stat().st_size}")  # Or each scan would copy every page.
     names = db.execute(f"SELECT name FROM {schema}.sqlite_master WHERE type = 'table' AND rootpage")
     return {name for (name,) in names if not name.startswith("sqlite_")}
 
