@@ -1,19 +1,16 @@
-import os
 import re
-import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 PAGE = Path(__file__).parents[2] / "docs" / "walkthrough.md"
 
 
-def shell(script):
-    command = f'replay() {{ {shlex.quote(sys.executable)} -P -m replay_cli "$@"; }}'
-    environment = os.environ | {"REPLAY_AUTHOR": "tester"}
-    done = subprocess.run(["sh", "-ec", f"{command}\n{script}"], capture_output=True, text=True, env=environment)
+def commands(script):
+    """The words of each command, as the shell expands them."""
+    echoes = "".join(f"{name}() {{ printf '%s\\t' {name} \"$@\"; echo; }}\n" for name in ("replay", "cd"))
+    done = subprocess.run(["sh", "-ec", echoes + script], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return [line.split("\t")[:-1] for line in done.stdout.splitlines()]
 
 
 def apply(diff, file):
@@ -23,11 +20,16 @@ def apply(diff, file):
 
 
 def test_the_walkthrough_prints_what_it_says(project, monkeypatch):
+    monkeypatch.setenv("REPLAY_AUTHOR", "tester")
     printed, quoted = "", 0
     for language, block in re.findall(r"```(\w+)\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL):
         if language == "sh":
-            printed = shell(block)
-            monkeypatch.chdir(project.path / "replay-demo")
+            printed = ""
+            for name, *arguments in commands(block):
+                if name == "cd":
+                    monkeypatch.chdir(*arguments)
+                else:
+                    printed += project.cli(*arguments).stdout
         elif language == "diff":
             apply(block, Path("team.py"))
         else:
