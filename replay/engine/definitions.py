@@ -18,6 +18,10 @@ NOT_GIVEN: Any = object()
 defined: "weakref.WeakSet[Definition]" = weakref.WeakSet()
 """Every definition in this process."""
 
+source_digests: dict[str, str] = {}
+"""By the hash of a file from a function's first line on. Finding the function's last line takes tokenizing, which is
+slow, so workers pass these on to each other."""
+
 
 def passthrough(*args: Any, **kwargs: Any) -> Any:
     """For `off=`: gives back the first argument, as a critic that approves everything would."""
@@ -162,11 +166,24 @@ def source_digest(function: Callable[..., Any]) -> str:
     """Leaves out the decorators: classifying a tool does not change what it returns."""
     inner = _innermost(function)
     try:
-        lines = _lines_of_lambda(inner) if inner.__qualname__.endswith("<lambda>") else inspect.getsourcelines(inner)[0]
+        if inner.__qualname__.endswith("<lambda>"):
+            return _digest(_lines_of_lambda(inner))
+        file, first = inspect.findsource(inspect.unwrap(inner))
     except (OSError, TypeError):
-        lines = [inner.__qualname__]
+        return _digest([inner.__qualname__])
+    key = _hash(file[first:])
+    if key not in source_digests:
+        source_digests[key] = _digest(inspect.getblock(file[first:]))
+    return source_digests[key]
+
+
+def _digest(lines: list[str]) -> str:
     start = next((at for at, line in enumerate(lines) if line.lstrip().startswith(("def ", "async def "))), 0)
-    return hashlib.sha256("".join(lines[start:]).encode()).hexdigest()[:16]
+    return _hash(lines[start:])
+
+
+def _hash(lines: list[str]) -> str:
+    return hashlib.sha256("".join(lines).encode()).hexdigest()[:16]
 
 
 def _lines_of_lambda(function: Any) -> list[str]:

@@ -16,6 +16,8 @@ from replay_store.records import Setup
 
 OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
+_PYTHONS_FOLDER = os.path.dirname(os.__file__)
+
 
 def is_travelling() -> bool:
     """Whether a replay, or the program itself, has moved the clock."""
@@ -52,7 +54,7 @@ def locate(function: Callable[..., Any]) -> str:
 
 def is_installed(file: str) -> bool:
     """Whether a file belongs to Python or to an installed package, and so not to the user's project."""
-    return "site-packages" in file or "dist-packages" in file or file.startswith(os.path.dirname(os.__file__))
+    return "site-packages" in file or "dist-packages" in file or file.startswith(_PYTHONS_FOLDER)
 
 
 def setup_of(system: System, directory: Path, store: Path, version: str | None) -> Setup:

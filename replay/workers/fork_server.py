@@ -25,7 +25,7 @@ from msgspec.structs import replace
 
 from replay.engine import clock
 from replay.engine.calls.usage import Usage
-from replay.engine.definitions import source_digest
+from replay.engine.definitions import source_digest, source_digests
 from replay.workers import preloading, scratch, worker
 from replay.workers.jobs import Exited, Imported, Job, MayCall, Report, Spent, WorkerMessage, receive, send
 from replay_store.codec import secrets
@@ -125,6 +125,7 @@ def _monitor(to_worker: "Connection[Any, Any]", to_monitor: "Connection[Any, Any
 
 def _work(job: Job, connection: "Connection[Any, Any]") -> None:
     preloading.reseed()
+    source_digests.update(job.source_digests)
     sys.setrecursionlimit(6 * sys.getrecursionlimit())  # Each recorded call takes several frames of ours.
     link = _Link(connection, preloading.Survey(job.program) if job.survey else None)
     link.end(lambda: worker.perform(job, link))
@@ -164,7 +165,7 @@ class _Link:
         if self._survey is not None and report.refusal is None:
             report = replace(report, imported=self._survey.third_party())
         with suppress(OSError):
-            send(self._connection, report)
+            send(self._connection, replace(report, source_digests=source_digests.copy()))
         atexit._run_exitfuncs()
         files = [each for each in gc.get_objects() if issubclass(type(each), _BUFFERED)]
         for file in [*files, sys.stdout, sys.stderr]:

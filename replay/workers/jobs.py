@@ -45,6 +45,8 @@ class Job(Struct, frozen=True, tag=True):
     """Each live model call is asked for. The runner sets it."""
     survey: bool = False
     """Report which third-party modules were imported."""
+    source_digests: dict[str, str] = {}
+    """Those that earlier jobs have reported. The pool sets them."""
 
 
 class Description(Struct, frozen=True):
@@ -80,6 +82,7 @@ class Report(Struct, frozen=True, tag=True):
     oracles: dict[str, str] = {}
     """For each oracle that was loaded, its function's name as `Opening.code` would give it."""
     imported: tuple[str, ...] = ()
+    source_digests: dict[str, str] = {}
     warnings: tuple[str, ...] = ()
     side_calls: tuple[SideCall, ...] = ()
     """Of a job with no run to store them with."""

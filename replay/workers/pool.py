@@ -85,6 +85,7 @@ class ProcessPool:
         self._surveys_left = 2 if sys.platform == "linux" else 0
         """The first job may only import the program; the second sees what running it imports."""
         self._to_preload: tuple[str, ...] = ()
+        self._source_digests: dict[str, str] = {}
 
     def submit(self, ticket: int, job: Job, timeout: float | None) -> None:
         try:
@@ -94,10 +95,8 @@ class ProcessPool:
                 self._preload(shared)
             line, monitor = self._open(2, shared)
             folder = tempfile.mkdtemp(prefix=f"replay-run-{job.run}-", dir=None if job.keep else shared)
-            send(
-                line,
-                replace(job, survey=self._surveys_left > 0, folder=os.path.realpath(folder), shared_folder=str(shared)),
-            )
+            job = replace(job, folder=os.path.realpath(folder), shared_folder=str(shared))
+            send(line, replace(job, survey=self._surveys_left > 0, source_digests=self._source_digests))
         except OSError as error:
             raise ReplayError(f"Could not start a process for a run: {error}.") from None
         self._surveys_left -= 1
@@ -150,6 +149,7 @@ class ProcessPool:
                 case Report() as report:
                     worker.report, worker.deadline = report, time.monotonic() + IMPORT_TIMEOUT
                     self._to_preload += report.imported
+                    self._source_digests |= report.source_digests
 
     def _retire(self, worker: _Worker) -> JobEnd:
         exited = receive(worker.monitor)

@@ -5,10 +5,9 @@ import gc
 import importlib
 import io
 import os
-import re
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from replay.engine.context import INSIDE_REPLAY
@@ -17,18 +16,24 @@ from replay.engine.provenance import is_installed
 from replay.engine.state import dice
 from replay.engine.world.resource import PRIVATE_PATHS
 from replay.workers.jobs import Program
+from replay_store.codec import secrets
 
 _OURS = ("replay", "replay_store")
 _generators: list[Any] = []
 
 
-def _environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in (INSIDE_REPLAY, PRIVATE_PATHS)}
+def _changed_variables(before: dict[Any, Any]) -> set[str]:
+    changed = {os.fsdecode(name) for name, _ in secrets.raw_environment().items() ^ before.items()}
+    return changed - {INSIDE_REPLAY, PRIVATE_PATHS}
 
 
-def _own_modules() -> set[str]:
-    """Loaded modules that are neither Python's nor an installed package's."""
-    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+def _loaded_since(before: set[str]) -> list[str]:
+    return [name for name in list(sys.modules) if name not in before]
+
+
+def _own(modules: Iterable[str]) -> set[str]:
+    """Those that are neither Python's nor an installed package's."""
+    files = {name: getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in modules}
     return {
         name
         for name, file in files.items()
@@ -40,27 +45,28 @@ class Survey:
     """Watches what a worker imports."""
 
     def __init__(self, program: Program) -> None:
-        self._named = {re.split(r"[.:]", name)[0] for name in (program.system, program.check) if name}
+        self._named = {name.replace(":", ".").partition(".")[0] for name in (program.system, program.check) if name}
         self._modules = set(sys.modules)
-        self._environment = _environment()
+        self._environment = dict(secrets.raw_environment())
 
     def third_party(self) -> tuple[str, ...]:
         """Nothing if the program changed its environment, which a library may have read on import."""
-        if _environment() != self._environment:
+        if _changed_variables(self._environment):
             return ()
-        users = {name.partition(".")[0] for name in _own_modules()}
+        loaded = _loaded_since(self._modules)
+        users = {name.partition(".")[0] for name in _own(loaded)}
         users |= {
             str(getattr(each.function, "__module__", "")).partition(".")[0]
             for each in list(defined)
             if each.view is None
         }
         users |= self._named
-        return tuple(n for n in list(sys.modules) if n not in self._modules and n.partition(".")[0] not in users)
+        return tuple(name for name in loaded if name.partition(".")[0] not in users)
 
 
 def preload(modules: Sequence[str]) -> bool:
     """False if this process is no longer fit to fork from: it has a thread, or some of the user's code."""
-    own = _own_modules()
+    before = set(sys.modules)
     with contextlib.redirect_stdout(io.StringIO()):
         for name in modules:
             with contextlib.suppress(Exception, SystemExit):
@@ -68,7 +74,8 @@ def preload(modules: Sequence[str]) -> bool:
     gc.unfreeze()
     _generators[:] = dice.generators()
     gc.freeze()
-    return threading.active_count() == 1 and _own_modules() == own and not any(d.view is None for d in defined)
+    has_users_code = _own(_loaded_since(before)) or any(each.view is None for each in defined)
+    return threading.active_count() == 1 and not has_users_code
 
 
 def reseed() -> None:

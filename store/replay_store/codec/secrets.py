@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -43,21 +43,26 @@ class Secrets:
 
 
 _secrets = Secrets({})
-_environment: Any = None
+_environment: dict[Any, Any] = {}
 _unfilled: set[str] = set()
 """Marks that the program was given in place of their secrets."""
+
+
+def raw_environment() -> Mapping[Any, Any]:
+    """Undecoded. Comparing this takes a microsecond; going through os.environ takes fifty."""
+    return getattr(os.environ, "_data", os.environ)
 
 
 def current() -> Secrets:
     """Every secret that this process has had in its environment, including ones since removed."""
     global _secrets, _environment
-    # Comparing the raw mapping takes a microsecond; going through os.environ takes fifty.
-    raw = getattr(os.environ, "_data", os.environ)
+    raw = raw_environment()
     if raw != _environment:
         seen = dict(raw)
+        new = [(os.fsdecode(name), os.fsdecode(value)) for name, value in seen.items() - _environment.items()]
         found = {
             value: name
-            for name, value in sorted(os.environ.copy().items(), reverse=True)
+            for name, value in sorted(new, reverse=True)
             if len(value) >= MIN_LENGTH and _SECRET_NAME.search(name) and _is_text(name + value)
         }
         _secrets, _environment = Secrets(found | _secrets.names), seen
