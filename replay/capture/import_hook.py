@@ -1,7 +1,7 @@
 """Acts on a library when the program imports it, so that we never import one ourselves.
 
-wrapt's post-import hooks cannot be taken back. Its finder and its table of hooks are shared by the whole process, and it
-installs that finder only once: left in, it outlasts the recording, and taken out, it silences the program's own hooks.
+wrapt's post-import hooks cannot be taken back. Its finder and its table of hooks are shared by the whole process, and
+it installs that finder only once: left in, it outlasts the recording; taken out, it silences the program's own hooks.
 """
 
 import sys
