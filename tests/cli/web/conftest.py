@@ -37,6 +37,15 @@ TEAM = """
         return researcher(planner(question))
 """
 
+FEATURES_OFF = [
+    # Or each test's window loads pages for its address bar, which costs more than the test.
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "SpareRendererForSitePerProcess"),
+    # This list replaces Playwright's, of which these keep Chromium off the network and its input in order.
+    *("AimEnabled", "MediaRouter", "NetworkTimeServiceQuerying", "OptimizationHints", "PreconnectToSearch"),
+    *("HttpsUpgrades", "HttpsFirstBalancedModeAutoEnable", "LensOverlay"),
+    *("AvoidUnnecessaryBeforeUnloadCheckSync", "DestroyProfileOnBrowserClose", "PaintHolding"),
+]
+
 
 def _needs(present, what):
     """CI must not pass by skipping."""
@@ -100,8 +109,10 @@ def browser():
     """Not for the session: while Playwright is open, asyncio.run fails in this thread."""
     _needs(importlib.util.find_spec("playwright"), "Playwright")
     _needs(browsing.find_chromium(), "Chromium, on PATH or in REPLAY_CHROMIUM")
-    with browsing.chromium() as opened:
-        yield opened
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(browsing, "_QUIET", f"{browsing._QUIET} --disable-features={','.join(FEATURES_OFF)}")
+        with browsing.chromium() as opened:
+            yield opened
 
 
 class Tabs:
