@@ -23,7 +23,7 @@ from replay.engine.calls.arguments import Call
 from replay.engine.calls.handle import StepHandle
 from replay.engine.calls.usage import Usage
 from replay.engine.context import current
-from replay.engine.wrappers import wrap
+from replay.engine.wrappers import send_unwatched, wrap
 
 Items = Generator[Any, None, None]
 AsyncItems = AsyncGenerator[Any, None]
@@ -116,10 +116,10 @@ class Exchange:
         async def fetch(request: Json | None) -> AsyncItems:
             try:
                 async with aclosing(send(self._depart())) as items:
-                    async for item in items:
+                    item = await send_unwatched(items)
+                    while item is not None:
                         yield self._arrived(item)
-                        if self._finishing:
-                            break
+                        item = None if self._finishing else await anext(items, None)
                 self._ran_out = True
             except Exception:
                 self._broke()
@@ -134,7 +134,7 @@ class Exchange:
                 return
             async with aclosing(send(self.request)) as items:
                 with unrecorded():
-                    head = await anext(items)
+                    head = await send_unwatched(items)
                 yield head
                 async for chunk in items:
                     yield chunk
