@@ -58,7 +58,7 @@ def test_a_budget_that_runs_out_in_a_check_or_an_oracle_gives_no_grade(project, 
     project.record(TEAM)
     result = swap(prices=PRICES, **limit)
     assert result.verdict == "inconclusive" and "budget ran out" in result.reason
-    assert result.cost.model_calls == len(project.notes()) == limit.get("max_calls", 2)
+    assert result.cost.model_calls == len(project.notes()) == limit.get("max_calls", 1)
     assert all(replay.show(trial.run).passed is None for trial in result.trials)
 
 

@@ -132,9 +132,17 @@ def test_a_stopped_ablation_goes_on(go_on):
     assert {name: (each.delta, each.verdict) for name, each in result.modules.items()} == {"editor": (1, "helps")}
 
 
-@pytest.mark.parametrize("what", ["labels", "preferences", "steps", "otel", "runs"])
+@pytest.mark.parametrize("what", ["labels", "otel", "runs"])
 def test_it_exports(what):
     assert replay.export(what, "out.db" if what == "runs" else "out.jsonl").count > 0
+
+
+@pytest.mark.parametrize("what", ["preferences", "steps"])
+def test_its_swaps_give_training_rows_once_they_have_been_through_the_checks(what):
+    before = replay.export(what, "before.jsonl")
+    assert (before.count, "2 swaps whose verdict did not go through every check" in before.warnings[0]) == (0, True)
+    assert replay.swap(1, "planner").verdict == "fixes"
+    assert replay.export(what, "after.jsonl").count > 0
 
 
 def test_the_results_that_only_commands_give_keep_their_fields():

@@ -86,10 +86,15 @@ def test_a_system_with_several_parameters_gets_keys_by_name_and_never_the_answer
         replay.record("team:solve", [{"input": {"trip": {}, "cost": 1}}])
 
 
-@pytest.mark.parametrize("grade", ['"false"', "None", '{"score": 1}', "0.7"])
+@pytest.mark.parametrize("grade", ['"false"', "None", '{"fine": True}', "0.7"])
 def test_a_check_that_gives_no_clear_answer_leaves_the_run_ungraded(project, grade):
     run = project.record(f"@replay.system(check=lambda task, output: {grade})\ndef solve(question): pass")
     assert (run.passed, "a check returns a bool" in project.recorded.warnings[0]) == (None, True)
+
+
+def test_a_check_that_gives_only_scores_leaves_the_run_ungraded(project):
+    run = project.record('@replay.system(check=lambda task, output: {"score": 1})\ndef solve(question): pass')
+    assert (run.passed, 'The check gives no "passed"' in project.recorded.warnings[0]) == (None, True)
 
 
 @pytest.mark.parametrize(

@@ -152,8 +152,12 @@ def solve(question):
 """)
     )
     assert set(sent(server)) == {"POST /notify"}
-    with pytest.raises(replay.ReplayError, match="irreversible"):
-        replay.swap(1, "planner", "new")
+    if where == "check":  # The recorded grade is not drawn again, so the first to call the check is a trial.
+        result = replay.swap(1, "planner", "new")
+        assert (result.verdict, "is irreversible, so it was not fired" in result.reason) == ("inconclusive", True)
+    else:
+        with pytest.raises(replay.ReplayError, match="irreversible"):
+            replay.swap(1, "planner", "new")
     assert sent(server) == []
 
 
