@@ -8,6 +8,7 @@ process gets the asker's environment, folder and standard streams, and shares no
 The parent reports the process's exit status, passes signals on, and kills it if the asker hangs up.
 """
 
+import atexit
 import gc
 import json
 import os
@@ -17,6 +18,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -199,7 +201,21 @@ def _launch_commands(requests, servers):
         getattr(replay, name)
     pool.spawn_server = forking_servers(servers, pool.spawn_server)
     sys.argv[1:], _ = _fork_on_request(requests)
-    main(prog_name="replay")
+    try:
+        main(prog_name="replay")
+    except SystemExit as ending:
+        if not isinstance(ending.code, int):
+            raise
+        _exit_without_teardown(ending.code)
+
+
+def _exit_without_teardown(status):
+    """Taking every module apart would copy all of the launcher's memory, which costs more than most commands."""
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
 
 
 if __name__ == "__main__":

@@ -67,13 +67,14 @@ class Survey:
 def preload(modules: Sequence[str]) -> bool:
     """False if this process is no longer fit to fork from: it has a thread, or some of the user's code."""
     before = set(sys.modules)
+    gc.disable()  # What an import makes stays, so collecting meanwhile only takes time.
     with contextlib.redirect_stdout(io.StringIO()):
         for name in modules:
             with contextlib.suppress(Exception, SystemExit):
                 importlib.import_module(name)
-    gc.unfreeze()
-    _generators[:] = dice.generators()
+    _generators.extend(dice.generators())
     gc.freeze()
+    gc.enable()
     has_users_code = _own(_loaded_since(before)) or any(each.view is None for each in defined)
     return threading.active_count() == 1 and not has_users_code
 

@@ -14,21 +14,22 @@ _MARK = re.compile(r"<resource:([^<>]+)>")
 _names: dict[str, str] = {}
 _finders: dict[str, Callable[[], str]] = {}
 _in_json: list[bytes] = []
-_pattern: re.Pattern[str] | None = None
+_longest_first: list[str] = []
 
 
 def register(name: str, paths: list[str], find: Callable[[], str]) -> None:
     """Each of `paths` is stored as `name`, and comes back as what `find` then gives."""
-    global _pattern, _in_json
+    global _longest_first, _in_json
     _names.update(dict.fromkeys(paths, name))
     _finders[name] = find
-    longest_first = sorted(_names, key=len, reverse=True)
-    _pattern = re.compile(rf"(?:{'|'.join(map(re.escape, longest_first))})(?![\w-]|\.\w)")
-    _in_json = [msgspec.json.encode(path.encode(errors="replace").decode())[1:-1] for path in longest_first]
+    _longest_first = sorted(_names, key=len, reverse=True)
+    _in_json = [msgspec.json.encode(path.encode(errors="replace").decode())[1:-1] for path in _longest_first]
 
 
 def hide(text: str) -> str:
-    return text if _pattern is None else _pattern.sub(lambda found: f"<resource:{_names[found[0]]}>", text)
+    if not (paths := [re.escape(path) for path in _longest_first if path in text]):
+        return text
+    return re.sub(rf"(?:{'|'.join(paths)})(?![\w-]|\.\w)", lambda found: f"<resource:{_names[found[0]]}>", text)
 
 
 def hide_json(text: bytes) -> bytes:
