@@ -30,6 +30,8 @@ from replay_store.trees import StepTree
 FEWEST_LABELS = 10
 """With fewer tasks labelled, nothing is said of the spread."""
 NO_MODE = "unspecified"
+UNCONFIRMED = "unconfirmed"
+"""The mode of a label that `blame` gave tentatively."""
 _EXAMPLES = 3
 
 Spread = Literal["too_few", "one_agent", "concentrated", "flat", "uneven"]
@@ -145,13 +147,7 @@ def clusters_of(
     trees = {label.run: StepTree(store.steps(label.run)) for label in labels}
     taken = _steps_taken(labels, votes, trees)
     by_mode, by_agent = _by_mode(labels, votes), _by_agent(labels, votes, taken)
-    held = {fold(agent.name): agent.tasks for agent in by_agent}
-    p_value = flatness(held, taken) if votes.tasks >= FEWEST_LABELS else None
-    spread, finding = _reading(by_agent, votes.tasks, p_value, len(expected_counts(taken)))
-    if votes.tasks < len(labels):
-        finding += (
-            f" Each task counts once: the {len(labels)} labelled runs are repeats of {count(votes.tasks, 'task')}."
-        )
+    spread, finding, p_value = _finding(store, labels, trees)
     seen = {label.run for label in chosen.labels}
     unlabelled = [run.id for run in waiting(store) if run.failed and run.id not in seen]
     unlabelled = [run for run in unlabelled if among is None or run in among]
@@ -268,6 +264,24 @@ def _steps_taken(labels: list[Label], votes: Votes, trees: dict[int, StepTree]) 
         in_run = Counter(fold(agent_of(step)) for step in steps) | Counter([fold(label.agent)])
         taken.setdefault(votes.task_of[label.run], []).append(in_run)
     return [expected_counts(repeats) for repeats in taken.values()]
+
+
+def _finding(store: Store, labels: list[Label], trees: dict[int, StepTree]) -> tuple[Spread, str, float | None]:
+    """A tentative label may name an agent that only makes up for another, so it has no say."""
+    firm = [label for label in labels if (label.source, label.mode) != ("experiment", UNCONFIRMED)]
+    tentative = count(len(labels) - len(firm), "tentative label")
+    aside = f"This finding leaves out {tentative} by `blame`, since the fault may lie elsewhere."
+    if labels and not firm:
+        return "too_few", f"No first deviation is confirmed, so nothing can be said of the spread. {aside}", None
+    votes = Votes(store, firm)
+    taken = _steps_taken(firm, votes, trees)
+    by_agent = _by_agent(firm, votes, taken)
+    held = {fold(agent.name): agent.tasks for agent in by_agent}
+    p_value = flatness(held, taken) if votes.tasks >= FEWEST_LABELS else None
+    spread, finding = _reading(by_agent, votes.tasks, p_value, len(expected_counts(taken)))
+    if votes.tasks < len(firm):
+        finding += f" Each task counts once: the {len(firm)} labelled runs are repeats of {count(votes.tasks, 'task')}."
+    return spread, f"{finding} {aside}" if len(firm) < len(labels) else finding, p_value
 
 
 def _reading(agents: list[AgentShare], total: int, p_value: float | None, team: int) -> tuple[Spread, str]:

@@ -77,6 +77,16 @@ def test_an_agent_that_takes_most_steps_is_not_accused_on_that_alone(project):
     assert "also takes 80% of the steps" in replay.clusters().finding
 
 
+def test_tentative_labels_are_listed_and_make_no_design_finding(project):
+    labelled([1] * 13, source="experiment", author="blame", mode="unconfirmed")
+    found = replay.clusters()
+    assert (found.spread, [each.name for each in found.clusters]) == ("too_few", ["lead/unconfirmed"])
+    assert "leaves out 13 tentative labels" in found.finding
+    labelled([2] * 10, source="experiment", author="blame", mode="wrong reply")
+    finding = replay.clusters().finding
+    assert finding.startswith("finder holds 10 of 10") and "leaves out 13 tentative labels" in finding
+
+
 def test_a_lone_agent_is_no_design_finding(project):
     labelled([1] * 10, ["solo", "solo"])
     assert replay.clusters().spread == "one_agent"
