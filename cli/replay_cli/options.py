@@ -27,6 +27,13 @@ def _groups(_context: click.Context, _option: click.Parameter, given: tuple[str,
     return groups
 
 
+def _call(_context: click.Context, _option: click.Parameter, given: str | None) -> int | str | None:
+    try:
+        return given if given in (None, "all") else int(given or "")
+    except ValueError:
+        raise click.BadParameter(f"expected a number from 1, or all, got {given!r}") from None
+
+
 def _jobs(context: click.Context, _option: click.Parameter, given: int | None) -> None:
     """Left out, it is left to the function, whose default depends on --scheduler."""
     if given is not None:
@@ -146,3 +153,5 @@ measuring = _all(
     common,
 )
 this_suite = click.option("--this-suite", is_flag=True, help="Ask about these very tasks, not new ones like them.")
+
+call = click.option("--call", metavar="K|all", callback=_call, help="Which of its calls, from 1, or all of them.")

@@ -9,6 +9,7 @@ from replay.wording import count, listing
 
 if TYPE_CHECKING:
     from replay.ablation.results import Interval, SuiteResult
+    from replay.causes.results import SwapResult
     from replay.recordings.reading.diff import StepDiff
     from replay.stats.agreement import Agreement
     from replay.trials.checks import CheckResult
@@ -70,6 +71,10 @@ def effect(value: float | None, interval: tuple[float, float] | None, metric: st
     if metric != "passed":
         return f"Effect on {metric}: {_figure(value, interval, '+')}."
     return f"Effect on the pass rate: {points(value)} points (90% interval {points_span(interval)})."
+
+
+def replaced(result: "SwapResult") -> str:
+    return f"steps {listing(result.steps)}" if len(result.steps) > 1 else f"step {result.step}"
 
 
 def checks(results: "Sequence[CheckResult]") -> str:

@@ -10,7 +10,7 @@ from replay.causes.commands import conclude
 from replay.causes.counts import Counts
 from replay.causes.results import BatchResult, BatchRun, Forecast
 from replay.causes.selection import Cases, choose_cases, prepare_each, require_failure
-from replay.causes.swap.result import fix_verdict, possessive, result_of, wants_pairs
+from replay.causes.swap.result import fix_verdict, replies_of, result_of, wants_pairs
 from replay.causes.swap.swap import estimate_of
 from replay.causes.swap.warnings import about_wording
 from replay.engine.plans import Clock, Swap
@@ -19,7 +19,7 @@ from replay.labels.flags import runs_flag
 from replay.recordings.label_choice import LabelSources
 from replay.recordings.reading.runs import Selection
 from replay.recordings.substitutes import Changes, Source, file_for_task
-from replay.recordings.targets import choose_target
+from replay.recordings.targets import WhichCall, choose_target, every_call_of
 from replay.stats.sequential import Finding, Rule, Tally
 from replay.trials.comparison import Comparison
 from replay.trials.explanations import explain, why_not
@@ -44,7 +44,7 @@ class _Pooled(NamedTuple):
     ruling: Ruling
     counts: Counts
     runs: list[int]
-    whose: list[str]
+    replaced: str
 
 
 def batch(
@@ -54,7 +54,7 @@ def batch(
     source: LabelSources | None = None,
     author: str | None = None,
     agent: str | None = None,
-    call: int | None = None,
+    call: WhichCall | None = None,
     with_file: File | None = None,
     set: Changes = (),
     oracle: Function | None = None,
@@ -75,7 +75,7 @@ def batch(
     continue_: bool = False,
     **limits: Unpack[Limits],
 ) -> BatchResult:
-    """Swap the labelled step of each run in `cluster` or `runs`, or else the reply of `agent`.
+    """Swap the labelled step of each run in `cluster` or `runs`, or else the reply of `agent` in `call`, which may be "all".
 
     Substitutes come from the labels, unless from `with_file` (a folder of files named by task, or one file
     for all), `set`, `oracle` or `with_model`. With `each`, it goes on until every run has its own verdict.
@@ -88,7 +88,7 @@ def batch(
         raise InputError("Say which runs, with --cluster NAME or --runs RUNS. `replay clusters` lists the clusters.")
     given = Source(file=with_file, changes=set, oracle=oracle, model=with_model)
     from_labels = (with_file, oracle, with_model) == (None, None, None) and not set
-    if not from_labels:
+    if call == "all" or not from_labels:
         given.check()
     if with_file == "-":
         raise InputError("Standard input can be read only once. Give --with a file, or a folder.")
@@ -98,12 +98,20 @@ def batch(
         def prepare(run: Run) -> Replacement:
             program_of(run, runner.path, system)
             tree, label = StepTree(runner.store.steps(run.id)), cases.labels.get(run.id)
-            target = _target(runner.store, run, tree, label, agent, call)
-            if from_labels:
-                swap = _from_label(runner.store, run, target, label)
+            if call == "all":
+                calls = every_call_of(run.id, tree, agent or (label and label.agent), None)
+                swaps, _ = _for_task(given, run).swaps_for(runner.store, tree, calls)
             else:
-                swap = _for_task(given, run).swap_for(runner.store, tree, target)
-            subject = require_failure(Replacement(runner, run, [swap], terms, system=system, check=check, clock=clock))
+                target = _target(runner.store, run, tree, label, agent, call)
+                if from_labels:
+                    swaps = [_from_label(runner.store, run, target, label)]
+                else:
+                    swaps = [_for_task(given, run).swap_for(runner.store, tree, target)]
+            subject = require_failure(
+                Replacement(
+                    runner, run, swaps, terms, system=system, check=check, clock=clock, every_call=call == "all"
+                )
+            )
             if subject.obstacle is not None:
                 raise InputError(explain(subject.obstacle))
             return subject
@@ -125,11 +133,13 @@ def batch(
                 dry_run=True,
             )
         swaps = [[subject.run.id, subject.swaps, subject.code.description.digest] for subject in subjects]
-        runner.begin("batch", {"swaps": swaps, **terms.planned, "clock": clock}, continue_=continue_)
+        plan = {"swaps": swaps, **terms.planned, "clock": clock} | ({"every_call": True} if call == "all" else {})
+        runner.begin("batch", plan, continue_=continue_)
         comparisons = [Comparison(runner, subject, label=f"{subject.run.id}:") for subject in subjects]
         ruling = conduct(runner, comparisons, rule)
         sound = [one.subject.run.id for one in comparisons if one.stopped is None]
-        whole = _Pooled(ruling, Counts(comparisons, ruling, terms), sound, [possessive(x.targets[0]) for x in subjects])
+        replaced = replies_of([subject.targets[0] for subject in subjects], call == "all", each_alone=True)
+        whole = _Pooled(ruling, Counts(comparisons, ruling, terms), sound, replaced)
         results += runner.side_by_side(lambda one: _run_result(runner, one, whole, rule, each), comparisons)
         result = _result(whole, sorted(results, key=lambda one: one.run), cases, rule)
         return conclude(runner, replace(result, cluster=cluster))
@@ -198,8 +208,7 @@ def _result(pooled: _Pooled, results: list[BatchRun], cases: Cases, rule: Rule) 
 
 def _reason(pooled: _Pooled, results: list[BatchRun]) -> str:
     tally, tested = pooled.counts.tally, len(pooled.runs)
-    names = listing(dict.fromkeys(pooled.whose))
-    act, runs = f"{names} reply", "this run" if tested == 1 else f"these {tested} runs"
+    act, runs = pooled.replaced, "this run" if tested == 1 else f"these {tested} runs"
     left_out = f" {count(len(results) - tested, 'more run')} could not be tested." * (tested < len(results))
     counts = pooled.counts.words(noun="trials ")
     if isinstance(pooled.ruling, Objection):

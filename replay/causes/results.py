@@ -39,6 +39,10 @@ class SwapResult(Struct, frozen=True, kw_only=True):
     step: int
     agent: str | None
     name: str
+    steps: list[int] = []
+    """All the recorded steps that were replaced, of which `step` is the first."""
+    every_call: bool = False
+    """The verdict is on all of the agent's calls together, and not on any one of them."""
     effect: float | None = None
     """The pass rate with the substitute, less the rate without."""
     interval: tuple[float, float] | None = None

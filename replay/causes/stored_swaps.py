@@ -39,7 +39,7 @@ class PlannedSwap(Struct, frozen=True):
     run: int
     step: int
     has_value: bool
-    """Otherwise an oracle or a model gives the substitute."""
+    """Otherwise an oracle or a model gives the substitute, or there is one for each call."""
     substitute: Any
 
 
@@ -84,7 +84,7 @@ def own_experiment(store: Store, run: int, after: int) -> int | None:
 
 def planned_swap(plan: Any) -> PlannedSwap:
     swap = plan["swaps"][0]
-    value = swap.get("value")
+    value = None if plan.get("every_call") else swap.get("value")
     return PlannedSwap(plan["run"], swap["step"], bool(value), value and plain(msgspec.json.decode(b64decode(value))))
 
 
@@ -103,7 +103,8 @@ def batches_of(store: Store, labels: list[Label]) -> tuple[list[BatchResult], li
     for experiment in reversed(store.experiments("batch")):
         if experiment.result is not None:
             batch = result_as(store, experiment, BatchResult)
-            if tested := {each.run for each in batch.results if each.pooled and (each.run, each.step) in steps}:
+            alone = (each for each in batch.results if each.pooled and not (each.swap and each.swap.every_call))
+            if tested := {each.run for each in alone if (each.run, each.step) in steps}:
                 batches.append(batch)
                 untested -= tested
     return batches, sorted(untested)

@@ -26,11 +26,16 @@ class TestedStep(Struct, frozen=True):
     """`blame` named it as the cause, having tried the steps before it."""
 
 
-def tested_steps(store: Store, runs: Collection[int]) -> list[TestedStep]:
-    """Oldest first. Where one substitute was tried at one step again, the latest verdict stands."""
+def tested_steps(store: Store, runs: Collection[int], *, every_call: bool = False) -> list[TestedStep]:
+    """Oldest first. Where one substitute was tried at one step again, the latest verdict stands.
+
+    A swap of every call of an agent says nothing of any one step. `every_call` gives those, and no others.
+    """
     latest: dict[tuple[int, int, str], TestedStep] = {}
     for experiment in store.experiments():
         for found in _tested_in(store, experiment):
+            if bool(found.swap and found.swap.every_call) != every_call:
+                continue
             key = (found.run, found.step, text_of(found.swap.substitute) if found.swap else "")
             if found.run in runs and (key not in latest or found.outcome in ("fixes", "does_not_fix")):
                 latest.pop(key, None)

@@ -4,7 +4,16 @@ from typing import Literal
 
 from msgspec import Struct
 
+from replay_store.records import Step
+
 Clock = Literal["recorded", "now"]
+
+Callee = tuple[str, str, str | None]
+"""What all calls of one function have in common: its kind, its name, and the agent that it is or works for."""
+
+
+def callee_of(step: Step) -> Callee:
+    return step.kind, step.name, step.agent
 
 
 class Swap(Struct, frozen=True):
@@ -57,6 +66,11 @@ class Plan(Struct, frozen=True):
     swaps: tuple[Swap, ...] = ()
     carriers: dict[int, Carrier] = {}
     """By the step of a swap."""
+    every_call: frozenset[int] = frozenset()
+    """Swaps that stand for all calls of their target, recorded or not. As controls, they keep a recorded reply only for
+    the recorded input: it would otherwise bring back an error that the steps before it have just avoided."""
+    spare_replies: tuple[bytes, ...] = ()
+    """With `every_call`, where the substitutes are values: those for the calls that the recording lacks, in order."""
     own_reply: frozenset[int] = frozenset()
     """Targets with no substitute that keep what they reply today, and not what they replied when recorded."""
     rewording: Rewording | None = None

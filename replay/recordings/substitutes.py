@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from replay.engine.definitions import NOT_GIVEN
-from replay.engine.plans import Swap
+from replay.engine.plans import Swap, callee_of
 from replay.inputs.text import File, name_of, parse_json, read_text
 from replay.recordings.reading.diff import counterpart
 from replay.wording import listing, near_names
@@ -73,6 +73,27 @@ class Source:
             raise InputError(f"The substitute cannot be stored: {encoded.unstorable}. Give plain data or a data class.")
         return Swap(target.step, encoded.text)
 
+    def swaps_for(self, store: Store, tree: StepTree, calls: list[Step]) -> tuple[list[Swap], list[bytes]]:
+        """For all the calls of one agent: their swaps, and replies for further calls, if another run has any."""
+        self.check()
+        if self.run is not None:
+            return _all_from_run(store, tree, calls, self.run)
+        if self.value is NOT_GIVEN and self.file is None and self.edit is None:
+            return [self._swap_among(store, tree, call) for call in calls], []
+        if len({call.digest for call in calls}) > 1:
+            raise InputError(
+                f"One fixed reply cannot answer {calls[0].name}'s {len(calls)} calls, whose inputs differ. With --call "
+                "all, give --oracle, --with-model, --with-run or --set. Or choose one call, as in --call 1."
+            )
+        value = self.swap_for(store, tree, calls[0]).value
+        return [Swap(call.step, value) for call in calls], []
+
+    def _swap_among(self, store: Store, tree: StepTree, call: Step) -> Swap:
+        try:
+            return self.swap_for(store, tree, call)
+        except InputError as error:
+            raise InputError(f"For {call.name}'s call at step {call.step}: {error}") from None
+
 
 def read_substitute(file: File, recorded: Any = None) -> Any:
     name, text = name_of(file), read_text(file)
@@ -102,8 +123,24 @@ def _from_run(store: Store, tree: StepTree, target: Step, run: int) -> bytes:
     other = counterpart(tree, target.step, StepTree(store.steps(store.run(run).id)))
     if other is None:
         raise InputError(f"Run {run} has no call of {target.name} where step {target.step} is. Choose another run.")
+    return _reply_of(store, other, run)
+
+
+def _all_from_run(store: Store, tree: StepTree, calls: list[Step], run: int) -> tuple[list[Swap], list[bytes]]:
+    """The other run's loop may be shorter, or longer."""
+    other = StepTree(store.steps(store.run(run).id))
+    paired = {call.step: found for call in calls if (found := counterpart(tree, call.step, other))}
+    if not paired:
+        raise InputError(f"Run {run} has no call of {calls[0].name} where this run has one. Choose another run.")
+    used = {step.step for step in paired.values()}
+    spare = [s for s in other.steps.values() if callee_of(s) == callee_of(calls[0]) and s.step not in used]
+    swaps = [Swap(step, _reply_of(store, found, run)) for step, found in paired.items()]
+    return swaps, [_reply_of(store, step, run) for step in spare]
+
+
+def _reply_of(store: Store, other: Step, run: int) -> bytes:
     if other.end is None or other.end.output is None or other.end.error or other.end.closing.unstorable:
-        raise InputError(f"{target.name} has no usable reply in run {run} (step {other.step}). Choose another run.")
+        raise InputError(f"{other.name} has no usable reply in run {run} (step {other.step}). Choose another run.")
     return store.text(other.end.output)
 
 

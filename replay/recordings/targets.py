@@ -1,4 +1,6 @@
-"""Chooses the one step whose reply a swap replaces."""
+"""Chooses the step whose reply a swap replaces, or all the calls of one agent."""
+
+from typing import Literal
 
 from replay.recordings.label_choice import TRUST
 from replay.recordings.reading.show import step_of
@@ -9,6 +11,18 @@ from replay_store.store import Store
 from replay_store.trees import StepTree
 
 _LISTED = 20
+_NEEDS_AN_AGENT = "--call counts the calls of one agent: give it with --agent, and without --step."
+
+WhichCall = int | Literal["all"]
+
+
+def every_call_of(run: int, tree: StepTree, agent: str | None, step: int | None) -> list[Step]:
+    """Those that replied."""
+    if agent is None or step is not None:
+        raise InputError(_NEEDS_AN_AGENT)
+    if replied := [each for each in _calls_of(run, tree, agent) if each.end]:
+        return replied
+    raise InputError(f"{agent} never replied in run {run}, so there is no reply to replace. Swap a step before it.")
 
 
 def choose_target(
@@ -25,7 +39,7 @@ def choose_target(
 
 def _choose(store: Store, run: int, tree: StepTree, agent: str | None, call: int | None, step: int | None) -> Step:
     if call is not None and (agent is None or step is not None):
-        raise InputError("--call counts the calls of one agent: give it with --agent, and without --step.")
+        raise InputError(_NEEDS_AN_AGENT)
     calls = [] if agent is None else _calls_of(run, tree, agent)
     if step is not None:
         chosen = step_of(tree, run, step)
@@ -33,6 +47,8 @@ def _choose(store: Store, run: int, tree: StepTree, agent: str | None, call: int
             raise InputError(f"Step {step} of run {run} is {chosen.name}, not {agent}. Give only one of the two.")
         return chosen
     if call is not None:
+        if not isinstance(call, int):
+            raise InputError(f"--call takes a number from 1, or the word all, not {call!r}.")
         if not 1 <= call <= len(calls):
             raise InputError(f"There is no call {call}. {_choices(store, run, calls)}")
         return calls[call - 1]
@@ -82,4 +98,4 @@ def _choices(store: Store, run: int, calls: list[Step]) -> str:
         lines.append(f"  {position}  step {step.step:<3} {brief(store.plain(step.input))}")
     if len(calls) > _LISTED:
         lines.append(f"  and {len(calls) - _LISTED} more: see `replay show --run {run}`")
-    return "\n".join(lines)
+    return "\n".join([*lines, "Or replace every one, with --call all."] if len(calls) > 1 else lines)

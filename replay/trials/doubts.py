@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from replay.engine.plans import Swap, callee_of
 from replay.engine.playback.divergence import without_fresh_parts
 from replay.trials import side_effects
 from replay.trials.determinism import same_result
@@ -85,6 +86,18 @@ def unauditable(subject: Subject, seen: Observation, control: Observation | None
         if step.origin == "reused" and subject.is_irreversible(step) and step.opening.sees:
             if in_control.get(step.opening.source) not in (None, step.opening.sees):
                 return Doubt(Concern.CANNOT_BE_AUDITED, step.name)
+    return None
+
+
+def unanswered_call(subject: Subject, seen: Observation, swaps: Sequence[Swap]) -> Doubt | None:
+    """Where every call was to be replaced: one kept its own reply, or got a value that was meant for another input."""
+    callees, fixed = set(map(callee_of, subject.targets)), {swap.step for swap in swaps if swap.value is not None}
+    for step in seen.steps:
+        if step.end and callee_of(step) in callees:
+            source = subject.source_of(step)
+            is_stale = source is not None and source.step in fixed and source.digest != step.digest
+            if is_stale or not (step.origin == "swapped" or step in seen.replies):
+                return Doubt(Concern.UNANSWERED_CALL, step.name, run=seen.run.id)
     return None
 
 

@@ -38,6 +38,7 @@ class Concern(Enum):
     STAND_IN = auto()
     FIRED = auto()
     OLD_REPLY_GOT_THROUGH = auto()
+    UNANSWERED_CALL = auto()
     CANNOT_BE_AUDITED = auto()
     STALE_OBJECT = auto()
     SKIPPED_WRITER = auto()

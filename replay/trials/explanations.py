@@ -79,6 +79,10 @@ _WORDS = {
         "{name} fired in the substitute trials and gave another reply, but the controls reused its recorded one, so "
         'the difference may be its luck. Declare it effect="read" if it only reads, or give it a stand_in=.'
     ),
+    Concern.UNANSWERED_CALL: (
+        "Run {run} made a call of {name} that the substitute had no reply for. --with-model can answer any call, "
+        "and so can --oracle, unless {name} keeps a history."
+    ),
     Concern.IDLE_SUBSTITUTE: "No trial whose outcome changed consumed all the substitutes.",
     Concern.ONLY_THE_CHECK: "Run {run} gave the recorded output and got another grade: it is the check that differs.",
     Concern.OUTAGE_IS_OVER: "The recording had an outage, which may simply be over: {detail}. " + USE_OLD_CODE,

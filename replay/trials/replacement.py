@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import msgspec
 from msgspec.structs import replace
 
-from replay.engine.plans import Clock, Swap
+from replay.engine.plans import Clock, Swap, callee_of
 from replay.engine.playback.divergence import Divergence
 from replay.recordings.verify import NotReproduced, plan_of, rehearse
 from replay.trials import doubts, side_effects
@@ -31,6 +31,8 @@ class Replacement(Subject):
     """Raises NotReproduced if the run does not verify, and InputError if a substitute does not fit.
 
     With `reroll`, the swaps are controls, and the substitute is what each target replies when it runs live.
+    With `every_call`, they stand for all calls of their targets, however many a trial makes. An oracle or a model
+    answers those that the recording lacks, and else `spare_replies` do.
     `rehearsed` is one with these swaps among its own, which has verified the run and had its null swap already.
     """
 
@@ -45,6 +47,8 @@ class Replacement(Subject):
         check: Function | None = None,
         clock: Clock = "recorded",
         reroll: bool = False,
+        every_call: bool = False,
+        spare_replies: Sequence[bytes] = (),
         rehearsed: "Replacement | None" = None,
     ) -> None:
         super().__init__(runner, run, [swap.step for swap in swaps], terms)
@@ -58,6 +62,10 @@ class Replacement(Subject):
         self._landing = {carrier.agent: step for step, carrier in self.carriers.items()}
         moved = tuple(replace(swap, step=self.landing(swap.step)) for swap in swaps)
         self._plan = replace(plan_of(run, clock), swaps=moved, carriers=self.carriers)
+        self.every_call = every_call
+        if every_call:
+            standing = frozenset(swap.step for swap in moved)
+            self._plan = replace(self._plan, every_call=standing, spare_replies=tuple(spare_replies))
 
         program = program_of(run, runner.path, system, check)
         if rehearsed and not self.carriers and all(swap.step in rehearsed.rehearsal.rehearsed for swap in swaps):
@@ -182,6 +190,7 @@ class Replacement(Subject):
         return (
             doubts.death(self, seen)
             or next(iter(self.side_effects), None)
+            or (doubts.unanswered_call(self, seen, self.swaps) if self.every_call and not self.reroll else None)
             or doubts.lost_state(self, seen)
             or doubts.new_error(self, seen)
             or doubts.stand_in(self, seen)
@@ -207,7 +216,8 @@ class Replacement(Subject):
         return self._leaks[sort]
 
     def bias(self, seen: Observation, control: Observation | None, *, exact: bool) -> Doubt | None:
-        if len(seen.replies) < len(self.swaps):
+        due = len(set(map(callee_of, self.targets))) if self.every_call else len(self.swaps)
+        if len(set(map(callee_of, seen.replies)) if self.every_call else seen.replies) < due:
             return Doubt(Concern.IDLE_SUBSTITUTE)
         one_sided = None if exact or control is None else doubts.fired_in_one_arm(self, seen, control)
         # Only a failure can be the replay's own doing.

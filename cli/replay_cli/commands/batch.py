@@ -12,7 +12,7 @@ from replay_cli.terminal.causes import ending, grounds, left_out, verdict
 @click.command("batch")
 @options.labelled_runs
 @click.option("--agent", metavar="NAME", help="Replace this agent's reply, and not the labelled step's.")
-@click.option("--call", type=int, metavar="K", help="Which of its calls, from 1.")
+@options.call
 @click.option("--with", "with_file", metavar="FOLDER", help="Substitutes in files named by task, or one file for all.")
 @click.option("--set", multiple=True, metavar="PATH=VALUE", help="Change one part of each reply. May be repeated.")
 @click.option("--oracle", metavar="MODULE[:FUNCTION]", help="Call this with each step's arguments.")
@@ -46,7 +46,7 @@ def render(result: BatchResult) -> None:
         if (swap := each.swap) and each.pooled:
             passes = (f"{passed} of {swap.pairs}" for passed in (swap.substitute_passes, swap.control_passes))
             alone = screen.paint("too few pairs", "dim") if each.too_few else verdict(each.verdict)
-            rows.append((each.run, each.task, f"{swap.name} (step {swap.step})", *passes, alone))
+            rows.append((each.run, each.task, f"{swap.name} ({phrases.replaced(swap)})", *passes, alone))
     if rows:
         screen.say()
         screen.table(["run", "task", "replaced", "pass with", "without", "alone"], rows, right=[0], indent="  ")

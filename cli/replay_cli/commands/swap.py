@@ -25,7 +25,7 @@ _CHANGES = 8
 @click.command("swap")
 @options.run
 @click.option("--agent", metavar="NAME", help="The agent whose reply is replaced.")
-@click.option("--call", type=int, metavar="K", help="Which of its calls, from 1.")
+@options.call
 @click.option("--step", type=int, metavar="S", help="The step to replace: an agent, model, tool or value.")
 @click.option(
     "--with",
@@ -53,6 +53,7 @@ def command(edit: bool, as_json: bool, **given: Any) -> None:
     \b
       replay swap --run 41 --agent planner --with oracle.json
       replay swap --run 41 --agent researcher --oracle oracles
+      replay swap --run 41 --agent researcher --call all --with-model large
       replay swap --run 41 --step 3 --set parts.0.year=2024
     """
     editor = _Editor()
@@ -97,7 +98,7 @@ def render(result: SwapResult) -> None:
         screen.say(f"A trial in which all later steps ran live would cost about: {phrases.cost(estimate.per_trial)}.")
         screen.warnings(result.warnings)
         return
-    scope = f"Verdict: {result.verdict}, for step {result.step} of this run only. "
+    scope = f"Verdict: {result.verdict}, for {phrases.replaced(result)} of this run only. "
     screen.say(scope, phrases.effect(result.effect, result.interval, result.metric))
     grounds(result)
     screen.warnings(result.warnings)
@@ -115,7 +116,7 @@ def _changes(result: SwapResult) -> None:
     screen.heading(f"What changed, in run {result.diff.b.id}")
     changed = [step for step in result.diff.steps if step.change != "same"]
     for step in changed[:_CHANGES]:
-        is_target = step.a == result.step
+        is_target = step.a in (result.step, *result.steps)
         screen.say(
             f"  {step.name}",
             f" (step {step.a})" if step.a else "",

@@ -1,6 +1,7 @@
 """What a swap's trials show, in words that a person can defend."""
 
 import shlex
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -59,6 +60,8 @@ def result_of(comparison: Comparison[Replacement], ruling: Ruling) -> SwapResult
         step=target.step,
         agent=target.agent,
         name=target.name,
+        steps=[each.step for each in subject.targets],
+        every_call=subject.every_call,
         **counts.fields,
         brittle=brittle,
         through=next(iter(subject.carriers), None),
@@ -75,8 +78,7 @@ def result_of(comparison: Comparison[Replacement], ruling: Ruling) -> SwapResult
 
 
 def _reason(subject: Replacement, ruling: Ruling, counts: Counts) -> str:
-    names, tally = [possessive(target) for target in subject.targets], counts.tally
-    act, run = f"{listing(names)} {'reply' if len(names) == 1 else 'replies'}", f"run {subject.run.id}"
+    act, run, tally = replies_of(subject.targets, subject.every_call), f"run {subject.run.id}", counts.tally
     verb, verbs, moves = ("break", "breaks", "lowers") if subject.passed else ("fix", "fixes", "raises")
     words, bound = counts.words(), "" if counts.exact else counts.bound(moves)
     if counts.exact and subject.terms.metric is None and not isinstance(ruling, Objection):
@@ -101,9 +103,7 @@ def _warnings(
     found = [*subject.warnings, *warnings.about_run(subject), *comparison.warnings]
     found += [*warnings.about_stand_ins(comparison), *warnings.about_carriers(subject)]
     found += [*map(explain, subject.side_effects), *warnings.about_wording(counts.checks)]
-    for target in subject.targets:
-        if target.step in substitutes:
-            found += warnings.about_substitute(subject, target, substitutes[target.step])
+    found += warnings.about_substitutes(subject, substitutes)
     replies = [(step, subject.source_of(step)) for step in example.replies] if example else []
     if ruling is Finding.LESS and not all(same_result(subject.store, a.end, b and b.end) for a, b in replies):
         found += warnings.about_acquittal(comparison)
@@ -187,6 +187,14 @@ def owner_of(target: Step) -> str:
     if target.kind != "model":
         return target.name
     return target.agent or (f"step {target.step}" if target.opening.captured else target.name)
+
+
+def replies_of(targets: Sequence[Step], every_call: bool, *, each_alone: bool = False) -> str:
+    """As in "planner's and writer's replies". With `each_alone`, the targets are of different runs."""
+    names = listing(dict.fromkeys(map(possessive, targets)))
+    if every_call:
+        return f"{names} reply in every call"
+    return f"{names} {'reply' if each_alone or len(targets) == 1 else 'replies'}"
 
 
 def possessive(target: Step) -> str:

@@ -13,7 +13,7 @@ from replay.engine.definitions import NOT_GIVEN
 from replay.engine.plans import Clock, Swap
 from replay.inputs.text import File
 from replay.recordings.substitutes import Changes, Source
-from replay.recordings.targets import choose_target, label_with_substitute
+from replay.recordings.targets import WhichCall, choose_target, every_call_of, label_with_substitute
 from replay.stats.sequential import Tally
 from replay.trials.comparison import Comparison
 from replay.trials.evidence import Concern, Doubt
@@ -34,7 +34,7 @@ def swap(
     agent: str | None = None,
     substitute: Any = NOT_GIVEN,
     *,
-    call: int | None = None,
+    call: WhichCall | None = None,
     step: int | None = None,
     with_file: File | None = None,
     set: Changes = (),
@@ -60,8 +60,8 @@ def swap(
 ) -> SwapResult:
     """Test by experiment whether one reply caused a run's outcome.
 
-    The target is `agent` (with `call`, if it was called more than once) or `step`. The substitute is one
-    of: the value `substitute`; the value in `with_file`; the recorded reply with the changes in `set`, or
+    The target is `agent` (with `call`, if it was called more than once: a number, or "all") or `step`. The substitute
+    is one of: the value `substitute`; the value in `with_file`; the recorded reply with the changes in `set`, or
     passed through `edit`; the same step's reply in `with_run`; the reply that `with_model` leads to; or
     what `oracle` returns for the step's arguments. With none, it is the one in a label of that step.
 
@@ -86,19 +86,33 @@ def swap(
         recorded = runner.store.run(run)
         program_of(recorded, runner.path, system)  # Refuses a run that has no program, before asking for more.
         tree = StepTree(runner.store.steps(run))
-        target = choose_target(runner.store, run, tree, agent, call, step)
         given = (
             substitute is not NOT_GIVEN
             or set
             or any(x is not None for x in (with_file, edit, with_run, with_model, oracle))
         )
-        label = None if given else label_with_substitute(runner.store, target)
-        if label is not None and label.substitute is not None:
-            swaps = [Swap(target.step, runner.store.text(label.substitute))]
+        if call == "all":
+            label = None
+            swaps, spare = source.swaps_for(runner.store, tree, every_call_of(run, tree, agent, step))
         else:
-            swaps = [source.swap_for(runner.store, tree, target)]
+            target, spare = choose_target(runner.store, run, tree, agent, call, step), []
+            label = None if given else label_with_substitute(runner.store, target)
+            if label is not None and label.substitute is not None:
+                swaps = [Swap(target.step, runner.store.text(label.substitute))]
+            else:
+                swaps = [source.swap_for(runner.store, tree, target)]
         runner.progress.doing(f"Verifying run {run}")
-        subject = Replacement(runner, recorded, swaps, terms, system=system, check=check, clock=clock)
+        subject = Replacement(
+            runner,
+            recorded,
+            swaps,
+            terms,
+            system=system,
+            check=check,
+            clock=clock,
+            every_call=call == "all",
+            spare_replies=spare,
+        )
         if label is not None and label.source != "person":
             subject.warnings.append(f"The substitute is from a label by {label.author}, not by a person.")
         estimate = estimate_of(runner, subject)
@@ -107,6 +121,7 @@ def swap(
             untried = Objection(Ground.STOPPED, subject.obstacle or Doubt(Concern.DRY_RUN))
             return replace(result_of(Comparison(runner, subject), untried), estimate=estimate, dry_run=True)
         plan = {"run": run, "swaps": swaps, "reach": reach, **terms.planned, "clock": clock}
+        plan |= {"every_call": True, "spare_replies": spare} if subject.every_call else {}
         experiment = runner.begin("swap", plan | {"code": subject.code.description.digest}, continue_=continue_)
         result = try_swap(runner, subject, later=reach == "later")
         result = replace(result, estimate=estimate, experiment=experiment, cost=runner.cost())

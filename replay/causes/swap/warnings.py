@@ -1,6 +1,6 @@
 """What leaves a swap's verdict standing, and should be known."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from replay.engine import outages
@@ -34,12 +34,25 @@ def about_run(subject: Replacement) -> list[str]:
     return warnings
 
 
+def about_substitutes(subject: Replacement, substitutes: Mapping[int, Any]) -> list[str]:
+    """Of all the calls of an agent, some may well have been right."""
+    given = [(target, substitutes[target.step]) for target in subject.targets if target.step in substitutes]
+    changed = [(target, substitute) for target, substitute in given if not _repeats(subject, target, substitute)]
+    told = changed if changed and subject.every_call else given
+    return [warning for target, substitute in told for warning in about_substitute(subject, target, substitute)]
+
+
+def _repeats(subject: Replacement, target: Step, substitute: Any) -> bool:
+    end = target.end
+    return bool(end and end.error is None and first_difference(subject.store.plain(end.output), substitute) is None)
+
+
 def about_substitute(subject: Replacement, target: Step, substitute: Any) -> list[str]:
     """`substitute` is plain JSON."""
     store, warnings = subject.store, []
     raised = target.end is None or target.end.error is not None
     recorded = store.plain(target.end and target.end.output)
-    if not raised and first_difference(recorded, substitute) is None:
+    if _repeats(subject, target, substitute):
         warnings.append("The substitute equals the recorded output, so it changes nothing.")
     if not raised and None not in (recorded, substitute) and _sort(recorded) != _sort(substitute):
         warnings.append(f"The substitute is {_sort(substitute)}, but the recorded reply is {_sort(recorded)}.")

@@ -89,8 +89,10 @@ class OpenStep:
             enclosing = around and around.recorded and around.recorded.step
             self.match = playback.matcher.find(enclosing, self.call.key, self.lane)
             self.recorded, self.swap = self.match.step, playback.take_swap(self.match)
-            if self.swap is not None and self.swap.model is not None and not session.plan.strict:
-                self.rerouted_by = self
+        if playback is not None and self.swap is None and session.plan.every_call:
+            self.swap = playback.spare_swap((self.definition.kind, self.call.name, self.agent))
+        if self.swap is not None and self.swap.model is not None and not session.plan.strict:
+            self.rerouted_by = self
         if session.salvage is not None:
             self.attempted = session.salvage.look_up(self)
 

@@ -106,7 +106,8 @@ class Substitution:
         if self.rehearsal:
             step.session.note_rehearsed(self._swap.step, replaced and encode_result(replaced.value).text)
             replaced = None
-        is_control = self._swap.is_control and self._swap.step not in self._plan.own_reply
+        asked_anew = self._swap.step in self._plan.every_call and not step.match.exact
+        is_control = self._swap.is_control and self._swap.step not in self._plan.own_reply and not asked_anew
         if is_control or (self.rehearsal and step.recorded and step.recorded.origin == "swapped"):
             replaced = self._recorded()
         return (self._reword(replaced or reply) if self.rewords else None) or replaced

@@ -5,7 +5,7 @@ from typing import Any, final
 
 from replay.engine.calls.arguments import Call
 from replay.engine.definitions import defined
-from replay.engine.plans import Plan, Swap
+from replay.engine.plans import Callee, Plan, Swap, callee_of
 from replay.engine.playback.matcher import Match, Matcher
 from replay.engine.playback.pacer import Pacer
 from replay.engine.playback.rules import Situation
@@ -40,6 +40,9 @@ class Playback:
             n: Swap(n) for n, step in self.tree.steps.items() if step.origin == "swapped" and n not in plan.reach
         }
         self._swaps |= {swap.step: swap for swap in plan.swaps}
+        standing = () if plan.strict or plan.carriers else (s for s in plan.swaps if s.step in plan.every_call)
+        self._standing = {callee_of(self.tree.steps[swap.step]): swap for swap in standing}
+        self._spare_replies = iter(plan.spare_replies)
         self._enter = plan.enter | {s.step for swap in plan.swaps for s in self.tree.ancestors(swap.step)}
         self._code = dict(step.opening.code for step in self.tree.steps.values() if step.opening.code)
 
@@ -54,6 +57,14 @@ class Playback:
 
     def take_swap(self, match: Match) -> Swap | None:
         return self._swaps.pop(match.step.step, None) if match.step else None
+
+    def spare_swap(self, callee: Callee) -> Swap | None:
+        """For a call that has no swap of its own, where every call is to be replaced."""
+        swap = self._standing.get(callee)
+        if swap is None or swap.value is None:
+            return swap
+        reply = next(self._spare_replies, None)
+        return None if reply is None else Swap(swap.step, reply)
 
     def situation(
         self, call: Call, match: Match, footprint: footprints.Footprint, *, off: bool, rerouted: bool

@@ -38,7 +38,8 @@ def corrections_of(store: Store, runs: list[Run]) -> Corrections:
     usable: dict[tuple[int, int, str], Correction] = {}
     fixed: dict[int, list[int]] = {}
     left_out = Counter[str]()
-    for found in tested_steps(store, with_replays(store, runs)):
+    among = with_replays(store, runs)
+    for found in tested_steps(store, among):
         if found.outcome == "fixes":
             fixed.setdefault(found.run, []).append(found.step)
             if isinstance(made := _correction(store, found), str):
@@ -49,6 +50,8 @@ def corrections_of(store: Store, runs: list[Run]) -> Corrections:
             left_out["with a verdict only for a whole batch; `replay batch --each` gives each run its own"] += 1
         elif found.swap is not None:
             left_out["that did not beat the control"] += 1
+    if together := tested_steps(store, among, every_call=True):
+        left_out["of every call of an agent, with no verdict on any one reply"] = len(together)
     warnings = [f"Left out: {count(times, 'swap')} {why}." for why, times in left_out.items()]
     suggestions = [] if usable else [Suggestion("Rows come from swaps that fix a run. To find some", "replay clusters")]
     return Corrections([usable[key] for key in sorted(usable)], fixed, warnings, suggestions)

@@ -50,7 +50,7 @@ def batch(result: BatchResult) -> Account:
 def _batch_row(each: BatchRun) -> list[Node]:
     swap = each.swap if each.pooled else None
     passes = [f"{n} of {swap.pairs}" for n in (swap.substitute_passes, swap.control_passes)] if swap else ["", ""]
-    replaced = each.step and [parts.agent(each.agent), h("span.muted", f" step {each.step}")]
+    replaced = each.swap and [parts.agent(each.agent), h("span.muted", f" {phrases.replaced(each.swap)}")]
     why = each.verdict != "fixes" and h("span.muted", each.reason)
     return [parts.run_link(each.run, each.step), each.task, replaced, *passes, parts.badge(each.verdict), why]
 

@@ -70,7 +70,8 @@ def account(evidence: SwapEvidence) -> Account:
         bool(result.trials) and steps.row("Substitute", values.whole(result.substitute), "expected"),
         class_=parts.hue(result.agent),
     )
-    target = parts.run_link(result.run, result.step, f"step {result.step} of run {result.run}")
+    target = parts.run_link(result.run, result.step, f"{phrases.replaced(result)} of run {result.run}")
+    which = " Every call was replaced, and the first is shown." * result.every_call
     return Account(
         title=f"Swap of {result.name} in run {result.run}",
         answer=result.reason,
@@ -81,7 +82,9 @@ def account(evidence: SwapEvidence) -> Account:
             grounds(result),
             bool(result.trials) and parts.section("Trials", trials(result.trials, final=True), _suspects(result)),
             evidence.sides is not None and parts.section("From the first difference", sides.sides(evidence.sides)),
-            parts.section("What was replaced", replaced, about=["The reply of ", result.name, ", at ", target, "."]),
+            parts.section(
+                "What was replaced", replaced, about=["The reply of ", result.name, ", at ", target, ".", which]
+            ),
         ],
         method=_method(result),
         cost=result.cost,
@@ -130,9 +133,14 @@ def _suspects(result: SwapResult) -> Node:
 
 def _method(result: SwapResult) -> list[str]:
     method = [
-        f"Run {result.run} was first checked to replay to itself. Then it was replayed with the reply of step "
-        f"{result.step} replaced, and each such trial was paired with a control that kept the recorded reply."
+        f"Run {result.run} was first checked to replay to itself. Then it was replayed with the reply of "
+        f"{phrases.replaced(result)} replaced, and each such trial was paired with a control that kept the recorded reply."
     ]
+    if result.every_call:
+        method.append(
+            f"Further calls of {result.name} were replaced too, if the substitute could answer them. In a control, "
+            "a call with a new input gave a reply of its own."
+        )
     if result.pairs:
         method.append(f"Both arms ran the same {count(len(result.reach), 'recorded step')} live.")
         method.append(
