@@ -42,8 +42,11 @@ class Audit:
 
     @property
     def _stale(self) -> Stale:
+        return self._stale_in(self._arms.trials)
+
+    def _stale_in(self, trials: list[Observation]) -> Stale:
         subject = self._subject
-        reused = (step for seen in self._arms.trials for step in seen.reused if step.step not in self._arms.reach)
+        reused = (step for seen in trials for step in seen.reused if step.step not in self._arms.reach)
         steps = {step.step: step for step in reused if subject.can_be_audited(step)}
         readers = frozenset(number for number, step in steps.items() if subject.may_see_target(step))
         earlier = [step for step in steps.values() if step.step not in readers and step.opening.effect != "write"]
@@ -93,6 +96,11 @@ class Audit:
             self._join(differing, stale.writers)
         elif sum(map(self._turned, counted.audits)) / needed > usual + _MARGIN and (stale.earlier or self._arms.exact):
             self._join(frozenset() if stale.earlier else stale.readers, stale.earlier)
+
+    def of_probe(self, seen: Observation) -> Observation | None:
+        """Another such trial, with all that it may have found stale run live. None if there is nothing of the kind."""
+        stale = self._stale_in([seen])
+        return self._run("probe", stale.readers, stale.earlier) if stale.readers or stale.earlier else None
 
     def _run(self, of: str, readers: Reach, warmed: Reach) -> Observation:
         """It fires nothing: irreversible calls are held to their recorded replies."""

@@ -91,11 +91,14 @@ class Replacement(Subject):
         *,
         suspects: int = 1,
         reroll: bool | None = None,
+        every_call: bool = False,
+        spare_replies: Sequence[bytes] = (),
         rehearsed: "Replacement | None" = None,
     ) -> "Replacement":
         """Another question about the same run. A fix then needs `suspects` times the evidence."""
         terms = replace(self.terms, rule=self.terms.rule._replace(suspects=suspects))
-        return self._again(swaps, terms, reroll=self.reroll if reroll is None else reroll, rehearsed=rehearsed)
+        again = partial(self._again, every_call=every_call, spare_replies=spare_replies, rehearsed=rehearsed)
+        return again(swaps, terms, reroll=self.reroll if reroll is None else reroll)
 
     def landing(self, target: int) -> int:
         """The step at which a target's substitute goes in."""
@@ -207,6 +210,8 @@ class Replacement(Subject):
             or doubts.lost_state(self, seen)
             or doubts.new_error(self, seen)
             or doubts.stand_in(self, seen)
+            or (doubts.unanswered_call(self, seen, self.swaps) if self.every_call else None)
+            or (None if self._sampled else self._leak(seen))
         )
 
     def _leak(self, seen: Observation) -> Doubt | None:
