@@ -99,5 +99,5 @@ def test_a_batch_swaps_every_call_and_gives_no_training_row(project):
     assert "Replacing walker's reply in every call fixes 2 of 2 runs" in shown
     assert "walker (steps 1 and 3)" in shown
     exported = project.json("export", "preferences", "--out", "rows.jsonl")
-    assert exported["rows"] == 0
+    assert exported["count"] == 0
     assert "2 swaps of every call" in " ".join(exported["warnings"])

@@ -74,8 +74,9 @@ async def _run(step: OpenStep, substitution: Substitution | None) -> Reply | Non
         reply = await step.style.run(live.body(step))
     if step.requests is not None and step.requests.settle(reply.error):
         return None
-    if step.recorded is not None and (reply.error is None or isinstance(reply.error, Exception)):
-        await step.wait_turn()
+    if reply.error is None or isinstance(reply.error, Exception):
+        if step.recorded is not None:
+            await step.wait_turn()
         if substitution is not None and not step.cut_short:
             reply = substitution.replace(reply) or reply
     output = encode_result(reply.value) if reply.error is None else None
