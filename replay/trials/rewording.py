@@ -25,6 +25,13 @@ class RewordedPairs:
         return self._idle >= max(_PATIENCE, len(self._arms.counted.reworded))
 
     @property
+    def only_chose_the_path(self) -> bool:
+        """The program read the reply, as it does a router's, and the first model to be sent anything new was in a call
+        that the recording does not have. No paraphrase does that."""
+        firsts = [told[0] for seen in self._arms.trials if (told := self._told_otherwise(seen))]
+        return bool(firsts) and all(self._subject.source_of(step) is None for step in firsts)
+
+    @property
     def has_a_reader(self) -> bool:
         trials = self._arms.trials
         return any(seen.readers for seen in trials) and self._subject.rewording_matters(trials)
