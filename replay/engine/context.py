@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections.abc import Hashable
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal
@@ -85,6 +86,11 @@ class Frame:
         """Stop its run from here. Gives what to raise."""
         assert self.session is not None
         return self.session.stop(kind, reason, self.step)
+
+    def note_outage(self, request: Hashable, what: str | None) -> None:
+        """For a request that is no step's. None if it was served."""
+        if self.session is not None:
+            self.session.side_calls.note_outage(self, request, what)
 
     def permit(self, definition: Definition, why: str) -> None:
         """Stop its run, unless this function may really run here."""

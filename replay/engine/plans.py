@@ -54,6 +54,9 @@ class Rewording(Struct, frozen=True):
     """Targets whose reply, replaced or not, is reworded."""
     seed: str
     helper: Helper | None = None
+    worn: frozenset[str] = frozenset()
+    """The digests of what models were asked with no rewording. One that is asked just that again has rolled no dice,
+    as when the program passes on only a part of the reply, and so its request is reworded instead."""
 
 
 class Plan(Struct, frozen=True):

@@ -110,7 +110,7 @@ class Session:
         """The pool jobs whose result it last asked for in vain, with their functions' names."""
         self._open_streams: dict[int, Callable[[], None]] = {}
         self.divergence: Divergence | None = None
-        self._reworded = self._oracle_varies = False
+        self._reworded = self._reframed = self._oracle_varies = False
         self.rehearsed: dict[int, bytes | None] = {}
         """The targets that a verify reached, with each one's substitute as converted."""
         self._errors = outages.Accounts()
@@ -168,8 +168,9 @@ class Session:
     def stream_ended(self, stream: object) -> None:
         self._open_streams.pop(id(stream), None)
 
-    def note_reworded(self) -> None:
+    def note_reworded(self, *, request: bool = False) -> None:
         self._reworded = True
+        self._reframed |= request
 
     def note_varying_oracle(self) -> None:
         self._oracle_varies = True
@@ -284,7 +285,11 @@ class Session:
                     stale=self.playback and self.playback.objects.stale,
                     missed_updates=self.playback is not None and self.playback.objects.missed_updates,
                     given_up=tuple(sorted(set(self._given_up.values()))),
+                    outage=end.details.outage or self.side_calls.outage,
+                    files=self.files.uses(since=self.playback and self.playback.run.started_at),
+                    files_read=self.files.read_by(0),
                     reworded=self._reworded,
+                    reframed=self._reframed,
                     oracle_varies=self._oracle_varies,
                     used=dict(self.used),
                     first_used=dict(self._first_used),

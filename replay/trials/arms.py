@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from replay.engine.plans import Plan, Swap
 from replay.stats.sequential import Tally
-from replay.trials import doubts
 from replay.trials.determinism import SAMPLES
 from replay.trials.evidence import Concern, Doubt, Pair
+from replay.trials.history import History
 from replay.trials.ledger import Side
 from replay.trials.subject import Arm, Observation, Reach, Subject
 from replay.trials.trial_maker import ReachGrew, Stopped, TrialMaker, blocked
@@ -53,11 +53,10 @@ class Arms:
         self.maker, self.subject = maker, subject
         self.later, self.exact = later, subject.exact
         self.reach: Reach = subject.later() if later else frozenset()
-        self.counted = Counted()
+        self.counted, self.history = Counted(), History(subject)
         self.first: Observation | None = None
         """The pilot."""
         self._warmed: Reach = frozenset()
-        self._fired: Doubt | None = None
         self._stage = self._joins = 0
 
     @property
@@ -100,7 +99,7 @@ class Arms:
     def alone(self, side: Side, arm: Arm) -> Observation:
         self.next_stage()
         seen = self.maker.one(self.series, side, arm)
-        self._fired = self._fired or doubts.fired(self.subject, seen)
+        self.history.note(seen)
         return seen
 
     def pairs(self, series: str, arms: Sequence[Arm], count: int) -> Iterator[list[Observation]]:
@@ -114,14 +113,14 @@ class Arms:
     def observed(self, seen: Observation, control: Observation | None = None) -> Observed:
         """A pair that is to be counted."""
         subject = self.subject
-        self._fired = self._fired or doubts.fired(subject, seen)
         for each in filter(None, (seen, control)):
+            self.history.note(each)
             self.maker.ledger[each.run].counted = True
         pair = Pair(
             substitute=subject.turned(seen.run),
             control=None if control is None else subject.turned(control.run),
             rank=None if control is None else subject.rank(seen.run, control.run),
-            trouble=self._fired or subject.trouble(seen, control),
+            trouble=self.history.trouble(seen, control, exact=self.exact) or subject.trouble(seen, control),
             bias=subject.bias(seen, control, exact=self.exact),
         )
         return Observed(seen, control, pair)

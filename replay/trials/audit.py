@@ -50,6 +50,7 @@ class Audit:
         steps = {step.step: step for step in reused if subject.can_be_audited(step)}
         readers = frozenset(number for number, step in steps.items() if subject.may_see_target(step))
         earlier = [step for step in steps.values() if step.step not in readers and step.opening.effect != "write"]
+        earlier = [step for step in earlier if not (step.end and step.end.closing.alias)]  # A kept reply is a copy.
         writers = frozenset(step.step for step in earlier if step.name in subject.writers)
         return Stale(readers, writers, writers | {step.step for step in earlier if step.kind != "model"})
 
@@ -57,7 +58,14 @@ class Audit:
     def fix_stands(self) -> bool:
         counted, stale = self._arms.counted, self._stale
         turned = any(each.pair.substitute for each in [*counted.pairs, *counted.reworded])
-        return counted.fix_audited or not turned or not (stale.readers or stale.writers)
+        return counted.fix_audited or not turned or not (stale.readers or self._warmed_for_a_fix)
+
+    @property
+    def _warmed_for_a_fix(self) -> Reach:
+        """What a tool put into a library's object cannot be seen, and a later tool may ask that object."""
+        stale, steps = self._stale, self._subject.tree.steps
+        asked = any(s.kind == "tool" and s.origin == "live" for seen in self._arms.trials for s in seen.steps)
+        return stale.earlier if asked else stale.writers | {n for n in stale.earlier if steps[n].kind == "tool"}
 
     @property
     def of_acquittal_so_far(self) -> int | None:
@@ -66,19 +74,23 @@ class Audit:
 
     def of_fix(self) -> None:
         """It stands if a trial still turns with the stale steps live, or if they reply as they did."""
-        stale = self._stale
-        for _ in range(0 if self.fix_stands else _TRIES):
-            seen = self._run("fix", stale.readers, stale.writers)
+        stale, warmed = self._stale, self._warmed_for_a_fix
+        for attempt in range(0 if self.fix_stands else _TRIES):
+            seen = self._run("fix", stale.readers, warmed)
+            if warmed and self._arms.history.answers_otherwise(seen):
+                self.overturned = Doubt(Concern.HELD_STEPS_MATTER, self._join(frozenset(), warmed))
+                return
             if self._turned(seen):
                 break
             same, differing = self._replies(seen, stale.readers)
             unasked = stale.readers - same - differing
             suspects = differing or (unasked if seen.run.status == "blocked" else frozenset())
-            if suspects or stale.writers or self._arms.exact:
-                names = self._join(suspects or (frozenset() if stale.writers else stale.readers), stale.writers)
+            if suspects or stale.writers or self._arms.exact or (warmed and attempt == _TRIES - 1):
+                held = stale.writers if suspects else warmed
+                names = self._join(suspects or (frozenset() if held else stale.readers), held)
                 self.overturned = Doubt(Concern.HELD_STEPS_MATTER, names)
                 return
-            if not unasked:
+            if not (unasked or warmed):
                 break
         self._arms.counted.fix_audited = True
 
@@ -94,6 +106,8 @@ class Audit:
             differing |= {number for number in stale.readers if self._subject.tree.steps[number].name == trouble.name}
         if differing and (self._turned(seen) or trouble or doubts.held_back(self._subject, seen)):
             self._join(differing, stale.writers)
+        elif stale.earlier and self._arms.history.answers_otherwise(seen):
+            self._join(frozenset(), stale.earlier)
         elif sum(map(self._turned, counted.audits)) / needed > usual + _MARGIN and (stale.earlier or self._arms.exact):
             self._join(frozenset() if stale.earlier else stale.readers, stale.earlier)
 

@@ -69,10 +69,11 @@ def _rewording(sound: Sequence[Comparison[Subject]], rule: Rule) -> CheckResult:
             return CheckResult("rewording", "passed")
         case Challenge.BROKE_BOTH_ARMS:
             return CheckResult("rewording", "passed", "rewording broke both arms, so the word-for-word test stands")
-    if idle := [each.rewording for each in read if each.rewording.is_idle]:
-        if all(each.only_chose_the_path for each in idle):
-            return CheckResult("rewording", "not_needed", "no model read the reply, which only chose the next call")
+    idle = [each.rewording for each in read if each.rewording.is_idle]
+    if idle and all(each.only_chose_the_path for each in idle):
+        return CheckResult("rewording", "not_needed", "no model read the reply, which only chose the next call")
+    if any(each.words_reach_a_model for each in idle):
         return CheckResult(
             "rewording", "skipped", "no rewording reached a model, so the verdict holds for these very words"
         )
-    return CheckResult("rewording", "not_needed", "there is no prose to reword")
+    return CheckResult("rewording", "not_needed", "no prose reaches a model")

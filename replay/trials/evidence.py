@@ -15,6 +15,7 @@ class Concern(Enum):
     DRY_RUN = auto()
     BUDGET = auto()
     ALLOWANCE = auto()
+    NO_ROOM = auto()
     NULL_SWAP = auto()
     BLOCKED = auto()
     BLOCKED_REWORDING = auto()
@@ -37,9 +38,13 @@ class Concern(Enum):
     NEW_ERROR = auto()
     STAND_IN = auto()
     FIRED = auto()
+    LEFT_FILE = auto()
+    NEVER_FILLED = auto()
     OLD_REPLY_GOT_THROUGH = auto()
     UNANSWERED_CALL = auto()
     CANNOT_BE_AUDITED = auto()
+    MAY_READ_ANYTHING = auto()
+    EDIT_NOT_RUN = auto()
     STALE_OBJECT = auto()
     SKIPPED_WRITER = auto()
     WROTE_THROUGH_TOOL = auto()
@@ -54,12 +59,14 @@ class Concern(Enum):
     ONLY_THE_CHECK = auto()
     OUTAGE_IS_OVER = auto()
     DATA_DRIFTED = auto()
+    RECORDING_LEFT_FILE = auto()
     OLD_CODE_FAILS = auto()
     REWORDED_UNEVENLY = auto()
 
     # What the audit and the rewording challenge find.
     HELD_STEPS_MATTER = auto()
     BRITTLE = auto()
+    BRITTLE_CHECK = auto()
 
 
 @final

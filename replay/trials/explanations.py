@@ -7,6 +7,8 @@ USE_OLD_CODE = "--before FOLDER runs the old code too, which tells the two apart
 _UNCONSUMED = "The substitute was never consumed: "
 _STANDS = ", and that stands when its reply is replaced. {instead}"
 _MEND = "Mend that, in the substitute or the service, and try again."
+_LET_IT_RUN = 'Pass what it reads as arguments, or declare it effect="read" if it only reads.'
+_OWN_COPY = "Keep it in a replay.Directory, of which each trial has its own copy, or remove it as each run starts."
 _WORDS = {
     Concern.DRY_RUN: "This is a dry run: the run reproduces, and no trial was started.",
     Concern.BUDGET: "{detail}.",
@@ -14,6 +16,7 @@ _WORDS = {
         "Even the quickest verdict would fire {name} {detail} times, which is more than --allow has left, so it was "
         "not fired for this. Give --allow {name}={detail} or more, or give it a stand_in=."
     ),
+    Concern.NO_ROOM: "Even the quickest verdict needs --max-pairs {detail}, so {name} was not fired for this.",
     Concern.NULL_SWAP: (
         "The null swap failed, so nothing was spent: when the recorded reply of {name} is put in as a substitute would "
         "be, something is lost. {detail}. Have it return plain data that only its callers hold, or swap a step "
@@ -58,10 +61,26 @@ _WORDS = {
         "{name} really fired under --allow, and later trials of both arms may have read what it wrote. Have it write "
         'to a resource, of which each trial has its own copy, or declare it effect="read" if it only reads.'
     ),
+    Concern.LEFT_FILE: (
+        "Run {run} left the file {detail}, and later trials of both arms may have gone by it. " + _OWN_COPY
+    ),
+    Concern.NEVER_FILLED: (
+        "{name} now answers its recorded input otherwise, perhaps for want of what {detail} once stored: that is "
+        'irreversible, and so was not run. Declare {detail} effect="read" if it changes nothing outside the process, '
+        "or hold that state in a resource."
+    ),
     Concern.OLD_REPLY_GOT_THROUGH: "The recorded reply still reached {name}, by some other way. {instead}",
     Concern.CANNOT_BE_AUDITED: (
-        "{name} names variables that the substitute changed, but is irreversible, and so gave its recorded reply. Pass "
-        'what it reads as arguments, or declare it effect="read" if it only reads.'
+        "{name} reads {detail}, which the substitute changed, but is irreversible, and so gave its recorded reply. "
+        + _LET_IT_RUN
+    ),
+    Concern.MAY_READ_ANYTHING: (
+        "{name} is irreversible, and so gave its recorded reply, though the substitute may reach it by other ways than "
+        "its arguments. " + _LET_IT_RUN
+    ),
+    Concern.EDIT_NOT_RUN: (
+        "{name} was edited, but is irreversible, and so gave its recorded reply: the edit was not tested. Declare it "
+        'effect="read" if it only reads, or give it a stand_in=.'
     ),
     Concern.STALE_OBJECT: (
         "{name} ran live on an object that the reused calls before it had not updated. Pass that state as an argument, "
@@ -72,7 +91,7 @@ _WORDS = {
     ),
     Concern.WROTE_THROUGH_TOOL: "{name} wrote through {detail}" + _STANDS,
     Concern.WROTE_VARIABLE: "{name} changed `{detail}`, which other code reads" + _STANDS,
-    Concern.WROTE_FILE: "{name} wrote the file {detail}, which a later step reads" + _STANDS,
+    Concern.WROTE_FILE: "{name} wrote the file {detail}, which other code reads" + _STANDS,
     Concern.KEPT_IN_SELF: "{name} changed its own state, where it may keep its recorded reply" + _STANDS,
     Concern.CHANGED_ARGUMENTS: "{name} changed its arguments, where it may have left its recorded reply" + _STANDS,
     Concern.FIRED_IN_ONE_ARM: (
@@ -88,6 +107,7 @@ _WORDS = {
     Concern.OUTAGE_IS_OVER: "The recording had an outage, which may simply be over: {detail}. " + USE_OLD_CODE,
     Concern.DATA_DRIFTED: "No change shows in the code, and {name} gave another reply to the same input. "
     + USE_OLD_CODE,
+    Concern.RECORDING_LEFT_FILE: "Run {run} read the file {detail}, which the recording had yet to make. " + _OWN_COPY,
     Concern.OLD_CODE_FAILS: "The old code met an error that the recording did not: {detail}.",
     Concern.REWORDED_UNEVENLY: "Rewording did not treat the two replies alike.",
     Concern.HELD_STEPS_MATTER: (
@@ -98,6 +118,10 @@ _WORDS = {
     Concern.BRITTLE: (
         "The recorded reply does as well once it is reworded, so the step after it is brittle: look at {name} (step "
         "{step}). If the exact wording is your question, give --exact-wording."
+    ),
+    Concern.BRITTLE_CHECK: (
+        "The recorded reply does as well once it is reworded, so the model behind the check is brittle. If the exact "
+        "wording is your question, give --exact-wording."
     ),
 }
 _LEADS = {

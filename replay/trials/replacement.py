@@ -199,6 +199,7 @@ class Replacement(Subject):
             or doubts.stand_in(self, seen)
             or doubts.unauditable(self, seen, control)
             or (None if self._sampled else self._leak(seen))
+            or doubts.may_read_anything(self, seen)
         )
 
     def trouble_in_probe(self, seen: Observation) -> Doubt | None:

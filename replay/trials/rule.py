@@ -18,6 +18,8 @@ ROUNDS_TO_BREAK, ROUNDS_TO_OUTLAST = 8, 20
 """Reworded pairs that must go by with no control turning, before rewording is taken to break the program: if no
 substitute turned either, and if some did. A paraphrase then passes for a fix at most 2.2% of the time."""
 
+_SHARED = (Concern.FIRED, Concern.LEFT_FILE)
+
 
 class Ground(Enum):
     STOPPED = auto()
@@ -119,7 +121,7 @@ def _trouble_as_turned(pair: Pair) -> tuple[bool, bool]:
     """A control that may have read what a substitute trial wrote gets no point either."""
     if pair.trouble is None:
         return as_seen(pair)
-    return True, pair.rank is None and bool(pair.control) and pair.trouble.concern is not Concern.FIRED
+    return True, pair.rank is None and bool(pair.control) and pair.trouble.concern not in _SHARED
 
 
 def tally(runs: Iterable[RunEvidence], count: Count = as_seen) -> Tally:

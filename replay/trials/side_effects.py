@@ -77,9 +77,8 @@ def shared_variable(subject: Subject, name: str) -> str | None:
 
 
 def file_written(subject: Subject, target: Step, *, updated: bool = False) -> str | None:
-    """A file that the target, or a step inside it, wrote for a later step to read. With `updated`, one that the
+    """A file that the target, or a step inside it, wrote for other code to read. With `updated`, one that the
     reader writes too, and that may only be bookkeeping."""
     own = {step.step for step in [target, *subject.tree.descendants(target.step)]}
-    later = (step.end for step in subject.tree.steps.values() if step.end and step.step not in own)
-    files = (file for end in later for file in end.closing.files if file.updated == updated)
+    files = (file for reader, file in subject.files_read if reader not in own and file.updated == updated)
     return next((file.name for file in files if not own.isdisjoint(file.writers)), None)

@@ -4,20 +4,22 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import final
+from random import Random
+from typing import Any, final
 
 from msgspec import Struct
 
+from replay.engine.calls.side_calls import side_calls_of
 from replay.engine.plans import Plan
 from replay.trials.determinism import same_result
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.terms import Terms
 from replay.trials.void import Made
-from replay.values.rewording import has_prose, joined
+from replay.values.rewording import has_prose, has_words, joined, reframed
 from replay.wording import listing
 from replay.workers.requests import Loaded
 from replay.workers.runner import Runner
-from replay_store.records import Run, Step
+from replay_store.records import FileRead, FileUse, Run, Step
 from replay_store.trees import StepTree
 
 Reach = frozenset[int]
@@ -49,6 +51,10 @@ class Observation(Struct, frozen=True):
     @property
     def was_reworded(self) -> bool:
         return self.run.end is not None and self.run.end.details.reworded
+
+    @property
+    def files(self) -> dict[str, FileUse]:
+        return files_of(self.run)
 
     @property
     def made(self) -> Made:
@@ -142,11 +148,17 @@ class Subject(ABC):
         return not step.opening.opaque and step.step not in self.irreversible
 
     @cached_property
+    def files_read(self) -> list[tuple[int, FileRead]]:
+        """In the recording, each with its reader: a step, or 0 for the system's own code and its check."""
+        by_steps = [(s.step, file) for s in self.tree.steps.values() if s.end for file in s.end.closing.files]
+        return by_steps + [(0, file) for file in (self.run.end.details.files_read if self.run.end else ())]
+
+    @cached_property
     def writers(self) -> set[str]:
         """The names of steps that were seen to change a shared variable, or to write a file for another to read."""
         steps = self.tree.steps
         closings = [(step.name, step.end.closing) for step in steps.values() if step.end]
-        files = (file for _, closing in closings for file in closing.files if not file.updated)
+        files = (file for _, file in self.files_read if not file.updated)
         names = {steps[number].name for file in files for number in file.writers if number in steps}
         return names | {name for name, closing in closings if closing.wrote_shared}
 
@@ -212,18 +224,31 @@ class Subject(ABC):
         return sorted([*(step for step in steps if step.kind == "model"), *unseen], key=lambda step: step.step)
 
     @cached_property
+    def _said(self) -> list[Any]:
+        replies = [(target, self.store.plain(target.end and target.end.output)) for target in self.targets]
+        return [joined(said) if target.opening.stream and isinstance(said, list) else said for target, said in replies]
+
+    @cached_property
+    def has_prose(self) -> bool:
+        return any(map(has_prose, self._said))
+
+    @cached_property
     def can_be_reworded(self) -> bool:
-        """Whether there is a challenge to be had: a control whose reply has no prose cannot be worded another way."""
-        for target in self.targets:
-            reply = self.store.plain(target.end and target.end.output)
-            if has_prose(joined(reply) if target.opening.stream and isinstance(reply, list) else reply):
-                return True
-        return False
+        """Whether there is a challenge to be had. Phrases are too short to reword, but a prompt around them is not."""
+
+        def has_a_prompt(step: Step) -> bool:
+            given = self.store.plain(step.input)
+            parts = [given, *(given.values() if isinstance(given, dict) else ())]
+            return bool(step.end and step.end.closing.request) or any(reframed(x, Random(0)) is not x for x in parts)
+
+        models = (step for step in self.recording.steps if step.kind == "model" and self.after_target(step))
+        return self.has_prose or (has_words(self._said) and any(map(has_a_prompt, models)))
 
     @cached_property
     def may_be_challenged(self) -> bool:
         """By the recording alone."""
         is_read = any(map(self.after_target, self._sampled_among(self.recording.steps)))
+        is_read |= any(call.whose == "check" for call in side_calls_of(self.store, self.run.id))
         return is_read and self.can_be_reworded and not self.terms.exact_wording
 
     # The reach
@@ -243,6 +268,10 @@ class Subject(ABC):
 
     def later(self) -> Reach:
         return frozenset(step.step for step in self.tree.steps.values() if self.after_target(step))
+
+
+def files_of(run: Run) -> dict[str, FileUse]:
+    return run.end.details.files if run.end else {}
 
 
 def _moment(target: Step) -> int:

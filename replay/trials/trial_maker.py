@@ -6,12 +6,14 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
+from replay.engine.playback.divergence import without_fresh_parts
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.ledger import Ledger, Side
-from replay.trials.subject import Arm, Observation, Subject
+from replay.trials.subject import Arm, Observation, Subject, files_of
 from replay.trials.void import Fate, fate_of
 from replay.workers.requests import Problem, Request
 from replay.workers.runner import Runner
+from replay_store.records import Run
 
 MAX_RERUNS = 3
 """Of void pairs and pilots, in one comparison."""
@@ -43,6 +45,16 @@ class TrialMaker:
         self.warnings: dict[str, None] = {}
         self._runner, self._subject = runner, subject
         self._reruns = 0
+        self._keep_apart(subject.run)
+
+    def _keep_apart(self, run: Run) -> None:
+        """Runs that pass things through one file would read each other's."""
+        shared = (path for path, use in files_of(run).items() if use.written and use.read)
+        if (path := next((p for p in shared if without_fresh_parts(p) == p), None)) and self._runner.one_at_a_time():
+            self.warn(
+                f"Runs write and read the file {path}, so trials went one at a time. For --jobs to help, keep it in a "
+                "replay.Directory, of which each trial has its own copy."
+            )
 
     def warn(self, warning: str) -> None:
         self.warnings[warning] = None
@@ -86,6 +98,7 @@ class TrialMaker:
         """The reason, if a trial is void. Raises if it ends the comparison."""
         trial, end = self.ledger.enter(seen.made), seen.run.end
         self.warnings |= dict.fromkeys(end.details.warnings if end else ())
+        self._keep_apart(seen.run)
         match fate_of(seen.made, self._subject.recording):
             case Fate.OUTAGE, why:
                 return f"an outage in {why}"

@@ -13,6 +13,8 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
+from replay.values.differences import leaves
+
 Rewrite = Callable[[str], str]
 
 # These hold no number, and no word that a program would act on, such as "yes", "done" or "answer".
@@ -55,6 +57,9 @@ _CODE = re.compile(
 )
 _UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
 """Scripts that put no spaces between words."""
+_PHRASE = re.compile(r"(?<![^\s\"'])[^\W\d_]{2,} [a-zà-ÿ]{2,}\b")
+_SPOKEN = ("messages", "input", "prompt", "content", "text")
+"""The fields of a request that lead to what the user said."""
 _KEPT = re.compile(r"`[^`]+`|\d+(?:[.,]\d+)*|(?<=[a-z,] )[A-Z]\w*|\w+_\w+")
 
 
@@ -70,6 +75,27 @@ def reworded(value: Any, rewrite: Rewrite) -> Any:
 
 def has_prose(value: Any) -> bool:
     return bool(reworded(value, lambda _: "") != value)
+
+
+def has_words(value: Any) -> bool:
+    """Whether it holds a phrase, which might have been put otherwise though it is too short to reword."""
+    return any(isinstance(leaf, str) and _PHRASE.search(leaf) for leaf in leaves(value))
+
+
+def reframed(request: Any, dice: Random) -> Any:
+    """A prompt, a conversation or a request that holds one, with the user's last words framed anew. No other turn is
+    touched, since it may be signed, and nothing inside is, since it may hold data."""
+    if isinstance(request, str):
+        return closed(opened(request, dice), dice) if has_words(request) and _document(request) is None else request
+    if isinstance(request, list):
+        for at in reversed(range(len(request))):
+            if isinstance(turn := request[at], dict) and (changed := reframed(turn, dice)) is not turn:
+                return [*request[:at], changed, *request[at + 1 :]]
+    elif isinstance(request, dict) and request.get("role", "user") == "user":
+        for name in _SPOKEN:
+            if name in request and (changed := reframed(request[name], dice)) is not request[name]:
+                return request | {name: changed}
+    return request
 
 
 def joined(chunks: Sequence[Any]) -> str | None:

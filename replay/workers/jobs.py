@@ -61,6 +61,8 @@ class Description(Struct, frozen=True):
     """Each tool's, as declared."""
     irreversible: tuple[str, ...] = ()
     """Tools that a replay can neither run nor stand in for."""
+    with_constants: frozenset[str] = frozenset()
+    """Functions that name a text, a number or a collection defined outside them, which their digests leave out."""
 
 
 class Refusal(Struct, frozen=True):

@@ -185,6 +185,11 @@ class Runner:
         works = [partial(work, item) for item in items]
         return self._strands.run(works, min(self.jobs, len(works)) or 1)
 
+    def one_at_a_time(self) -> bool:
+        """From now on, whatever --jobs says. True if that is a change."""
+        self.jobs, before = 1, self.jobs
+        return before > 1
+
     def _collect(self) -> None:
         self.progress.report()
         for outcome in self._pool.collect():

@@ -21,7 +21,7 @@ from replay.engine.definitions import NOT_GIVEN, code_name, defined, source_dige
 from replay.engine.journal import Journal
 from replay.engine.playback.playback import Playback
 from replay.engine.session import Meter, Session, how_to_classify
-from replay.engine.state import dice, files
+from replay.engine.state import dice, files, surroundings
 from replay.engine.systems import System
 from replay.engine.world.resource import PRIVATE_PATHS
 from replay.inputs.tasks import Task
@@ -106,6 +106,7 @@ def _description(job: Job, system: System, session: Session) -> Description:
         irreversible=tuple(
             sorted({each.label for each in definitions if each.effect == "irreversible" and not each.stand_in})
         ),
+        with_constants=frozenset(each.label for each in definitions if surroundings.names_constants(each.function)),
     )
 
 

@@ -65,6 +65,27 @@ class Setup(Struct, frozen=True, omit_defaults=True):
     extra: dict[str, Any] = {}
 
 
+class FileRead(Struct, frozen=True, omit_defaults=True):
+    """A file that is no resource, which a step read after other code of its run had written it."""
+
+    name: str
+    writers: tuple[int, ...]
+    """Their steps. 0 is the system's own code."""
+    updated: bool = False
+    """The step wrote it too, as it would a count or a log."""
+
+
+class FileUse(Struct, frozen=True, omit_defaults=True):
+    """What a run did with a file that is no resource."""
+
+    found: bool = False
+    """It read what was there before it began."""
+    read: bool = False
+    written: bool = False
+    digest: str | None = None
+    """Of what it left there. None if it left nothing."""
+
+
 class RunDetails(Struct, frozen=True, omit_defaults=True):
     metrics: dict[str, float | None] = {}
     began: float | None = None
@@ -86,11 +107,17 @@ class RunDetails(Struct, frozen=True, omit_defaults=True):
     given_up: tuple[str, ...] = ()
     """Functions in a thread pool that the program stopped waiting for."""
     reworded: bool = False
-    """A target's reply was."""
+    """A target's reply was, or what a model was then asked."""
+    reframed: bool = False
+    """The latter."""
     oracle_varies: bool = False
     """Asked again, an oracle gave another reply."""
     grades_vary: tuple[str, ...] = ()
     """The metrics that the check, asked again, gave otherwise."""
+    files: dict[str, FileUse] = {}
+    """By path: those that it wrote, and those that it read and that had changed since its parent began."""
+    files_read: tuple[FileRead, ...] = ()
+    """As `Closing.files`, for the system's own code and its check."""
     kept: str | None = None
     """The folder in which its private copies were left."""
     extra: dict[str, Any] = {}
@@ -193,16 +220,6 @@ class Touch(Struct, frozen=True, omit_defaults=True):
     after: str | None = None
     """None if the step left it as it was."""
     changes: tuple[Change, ...] = ()
-
-
-class FileRead(Struct, frozen=True, omit_defaults=True):
-    """A file that is no resource, which a step read after other code of its run had written it."""
-
-    name: str
-    writers: tuple[int, ...]
-    """Their steps. 0 is the system's own code."""
-    updated: bool = False
-    """The step wrote it too, as it would a count or a log."""
 
 
 class Closing(Struct, frozen=True, omit_defaults=True, gc=False):

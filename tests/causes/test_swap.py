@@ -255,13 +255,12 @@ def test_an_agent_that_keeps_its_own_reply_is_swapped_at_its_model_step(project)
             self.history = [ask(question)]
             return self.history[-1]
 
-    @replay.system(check=check, deterministic=True)
+    @replay.system(check=lambda task, output: output == "right", deterministic=True)
     def solve(question):
         person = Customer()
         person.customer(question)
         return person.history[-1]
-    """,
-        expected="right",
+    """
     )
     result = replay.swap(1, "customer", "right")
     assert (result.verdict, result.step, result.through, warned(result, "--step 2")) == ("fixes", 1, 2, True)

@@ -53,8 +53,10 @@ def test_of_26_steps_a_trial_runs_only_the_3_or_1_that_the_swap_reaches(project,
     for text, substitute, live in (("part 0", "fixed", 3), ("part 0++", "fixed++", 1)):
         [step] = [step.step for step in before.steps if step.input == {"text": text}]
         result = replay.swap(1, step=step, substitute=substitute)
-        assert (result.verdict, [trial.live_steps for trial in result.trials]) == ("fixes", [live] * 7 + [21 + live])
-        assert (result.trials[-1].counted, len(project.notes())) == (False, 8 * live + 21)  # The last is the audit.
+        *trials, audit = result.trials
+        assert (result.verdict, [trial.live_steps for trial in trials]) == ("fixes", [live] * 7)
+        assert (audit.counted, len(project.notes())) == (False, 7 * live + audit.live_steps)
+        assert audit.live_steps == 21 + live or parallel  # There, some workers may end before the target begins.
     assert replay.show(1) == before
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import replay
 from tests.capture.http.fixtures import server, session_server  # noqa: F401
+from tests.capture.http.scripted import Raw
 
 BRITTLE = """
     import zlib
@@ -75,12 +76,107 @@ def test_a_reader_that_needs_the_exact_text_keeps_its_fix(project):
     assert any("word-for-word test stands" in warning for warning in result.warnings)
 
 
-def test_a_rewording_that_no_model_is_sent_passes_no_challenge(project):
-    project.record(
-        BRITTLE.replace("ANSWER", '"good" if prompt else "bad"').replace("ask(plan)", 'ask("two" in plan)'), "q", "good"
-    )
+@pytest.mark.parametrize(
+    ("given", "status"), [('"two" in plan', "not_needed"), ("{'a': PART} if 'two' in plan else {}", "skipped")]
+)
+def test_a_rewording_that_no_model_is_sent_passes_no_challenge(project, given, status):
+    code = BRITTLE.replace("ANSWER", '"good" if prompt else "bad"').replace("ask(plan)", f"ask({given})")
+    project.record(code.replace("PART", "'by two'"), "q", "good")
     result = replay.swap(1, "planner", PARAPHRASE)
-    assert (result.verdict, statuses(result)["rewording"]) == ("fixes", "skipped")
+    assert (result.verdict, statuses(result)["rewording"]) == ("fixes", status)
+
+
+PARSED = """
+    import json, re
+
+    @replay.agent
+    def planner(question):
+        return REPLY
+
+    @replay.model
+    def log(plan):
+        return "noted"
+
+    @replay.model
+    def ask(prompt):
+        return "bad" if prompt == "Do this now: double it" or "halve" in prompt else "good"
+
+    @replay.system(check=check, deterministic=True)
+    def solve(question):
+        log(plan := planner(question))
+        return ask("Do this now: " + PARSE)
+"""
+FORMS = {
+    "short fields": (lambda step: {"steps": [step]}, 'plan["steps"][0]'),
+    "a fence": (lambda step: f'I have a plan.\n```json\n["{step}"]\n```', "json.loads(plan.splitlines()[-2])[0]"),
+    "an action line": (lambda step: f"I should work it out.\nAction: {step}", 're.search("Action: (.*)", plan)[1]'),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("recorded", "verdict"), [("double it", "inconclusive"), ("halve it", "fixes")])
+def test_a_model_that_is_sent_only_a_parsed_part_has_its_own_prompt_reworded(project, form, recorded, verdict):
+    reply, parse = FORMS[form]
+    project.record(PARSED.replace("REPLY", repr(reply(recorded))).replace("PARSE", parse), expected="good")
+    result = replay.swap(1, "planner", reply("multiply by two"), jobs=2)
+    assert (result.verdict, result.brittle and result.brittle.step) == (verdict, None if verdict == "fixes" else 3)
+
+
+def test_a_request_over_http_is_reworded_only_in_the_users_last_turn(project, server):  # noqa: F811
+    server.script = lambda seen: "bad" if seen.body["messages"][-1]["content"] == "Do this now: double it" else "good"
+    client = """
+    def ask(prompt):
+        import openai
+        messages = [{"role": "system", "content": "Be brief, please."}, {"role": "user", "content": prompt}]
+        return openai.OpenAI().chat.completions.create(model="m", messages=messages).choices[0].message.content
+    """
+    project.record(PARSED.replace("REPLY", '["double it"]').replace("PARSE", "plan[0]") + client, expected="good")
+    assert statuses(replay.swap(1, "planner", ["multiply by two"], jobs=2))["rewording"] == "failed"
+    assert {seen.body["messages"][0]["content"] for seen in server.seen} == {"Be brief, please."}
+
+
+GRADED = """
+    @replay.model
+    def grader(answer):
+        return GRADES
+
+    @replay.agent
+    def writer(question):
+        return "Double the number."
+
+    def grade(task, output):
+        try:
+            return grader(output)
+        except ConnectionError:
+            return False
+
+    @replay.system(check=grade, deterministic=True)
+    def solve(question):
+        return writer(question)
+"""
+
+
+def test_a_model_behind_the_check_reads_the_wording_too(project):
+    project.record(GRADED.replace("GRADES", 'answer != "Double the number."'))
+    result = replay.swap(1, "writer", PARAPHRASE, jobs=2)
+    assert (result.verdict, "behind the check is brittle" in result.reason) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize("through", ["a model function", "httpx", "urllib"])
+def test_an_outage_that_the_check_swallows_voids_the_trial(project, server, through):  # noqa: F811
+    asks = {
+        "a model function": "grader(output)",
+        "httpx": '__import__("httpx").post(URL, json={"model": "m", "messages": []}).is_success',
+        "urllib": '__import__("urllib.request").request.urlopen(URL, b"{}")',
+    }
+    code = GRADED.replace("grader(output)", f"'two' in output and {asks[through]}").replace(
+        "ConnectionError", "OSError"
+    )
+    code = code.replace("GRADES", "(_ for _ in ()).throw(ConnectionError())")
+    project.record(code.replace("(URL", '(os.environ["OPENAI_BASE_URL"] + "/chat/completions"'))
+    server.script = lambda seen: Raw(503, {})
+    result = replay.swap(1, "writer", PARAPHRASE)
+    assert (result.verdict, "an outage in the check" in result.reason) == ("inconclusive", True)
 
 
 def test_batch_blame_and_recheck_face_the_challenge_too(project):

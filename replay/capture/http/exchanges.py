@@ -76,6 +76,7 @@ class Exchange:
         """What they are counted to where there are no steps."""
         self._received: list[Any] = []
         self._packed: tuple[list[Any], StoredResponse | None, Said | None] = ([], None, None)
+        self._rerouted = False
         self._counted = False
         self._finishing = False
         self._ran_out = False
@@ -217,16 +218,18 @@ class Exchange:
         if dialect is not None:
             server_state.refuse_live(frame, self.request.fields)
             if self._step and dialect.converses and self.request.model(dialect) and (model := self._step.reroute()):
-                self._sent = self.request.for_model(dialect, model)
+                self._sent, self._rerouted = self.request.for_model(dialect, model), True
+            if self._step and dialect.converses and (fields := self._step.reframed(self._sent.fields)):
+                self._sent = self._sent.with_fields(fields)
         return self._sent
 
     def _arrived(self, item: Any) -> Any:
         if not self._received and self._step is not None:
             # That a stronger model refuses the request says nothing about the target.
-            refused = self._sent is not self.request and item.status >= 400
+            refused = self._rerouted and item.status >= 400
             found = troubles.of_status(item.status, redirects=any(n.lower() == "location" for n, _ in item.headers))
             self._step.note_outage(found.outage or refused)
-            self._note(found.words)
+            self._step.note_troubles(self._key, found.words)
         self._received.append(item)
         return item
 
@@ -238,22 +241,26 @@ class Exchange:
 
     def _ended(self) -> None:
         answer, said, step = self._pack(self._received), self._packed[2], self._step
-        if step is None:
-            return
+        for_model = step.definition.kind == "model" if step else bool(self._endpoint or self._usage)
         found = troubles.Troubles()
         if answer is not None:
-            for_model = step.definition.kind == "model"
             found = troubles.of_response(answer, said, self._dialect, for_model=for_model, ran_out=self._ran_out)
-            if not step.definition.captured:
-                spoken = [said.text, *(call.arguments for call in said.calls)] if said else []
-                step.note_response("\n".join([*spoken, str(answer.wire["body"])]))
-        self._note(found.words + (troubles.BROKEN,) * self._broken)
+        words = found.words + (troubles.BROKEN,) * self._broken
+        if step is None:
+            failed = ", ".join(words) if found.outage or self._broken else None
+            unserved = None if answer is None else troubles.unserved(answer.wire["status"])
+            self._frame.note_outage(self._key, failed if for_model else unserved)
+            return
+        if answer is not None and not step.definition.captured:
+            spoken = [said.text, *(call.arguments for call in said.calls)] if said else []
+            step.note_response("\n".join([*spoken, str(answer.wire["body"])]))
+        step.note_troubles(self._key, words)
         if found.outage:
             step.note_outage()
 
-    def _note(self, words: tuple[str, ...]) -> None:
-        assert self._step is not None
-        self._step.note_troubles(hash((self.request.method, self.request.url, self.request.body)), words)
+    @property
+    def _key(self) -> int:
+        return hash((self.request.method, self.request.url, self.request.body))
 
     def _unpack(self, answer: StoredResponse | None) -> list[Any]:
         return answers.unpack(answer, self.request)

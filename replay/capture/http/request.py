@@ -65,10 +65,12 @@ class HttpRequest:
     def for_model(self, dialect: Dialect, model: str) -> "HttpRequest":
         """The same request to another model, which some servers read from the address."""
         named = {dialect.model_field: model} if dialect.model_field in self.fields else {}
-        body = json.dumps(self.fields | named).encode()
+        return self.with_fields(self.fields | named, _DEPLOYMENT.sub(lambda _: model, self.url))
+
+    def with_fields(self, fields: Json, url: str | None = None) -> "HttpRequest":
+        body = json.dumps(fields).encode()
         headers = {k: v for k, v in self.headers.items() if k not in ("content-encoding", "transfer-encoding")}
-        url = _DEPLOYMENT.sub(lambda _: model, self.url)
-        return HttpRequest(self.method, url, headers | {"content-length": str(len(body))}, body)
+        return HttpRequest(self.method, url or self.url, headers | {"content-length": str(len(body))}, body)
 
 
 def model_input(request: HttpRequest, dialect: Dialect) -> Json:

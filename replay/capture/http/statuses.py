@@ -30,8 +30,12 @@ def _noting(original: Any) -> Any:
     def getresponse(connection: Any, *args: Any, **options: Any) -> Any:
         frame = current()
         step = None if frame is None or frame.hidden else frame.handle
-        if step is None or step.definition.captured or _is_for_requests():
+        if frame is None or (step and step.definition.captured) or _is_for_requests():
             return original(connection, *args, **options)
+        if step is None:
+            response = original(connection, *args, **options)
+            frame.note_outage((connection.host, connection.port), troubles.unserved(response.status))
+            return response
         step.note_request(None)
         found = troubles.Troubles((troubles.BROKEN,), outage=True)
         try:

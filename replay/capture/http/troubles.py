@@ -26,6 +26,11 @@ def of_status(status: int, *, redirects: bool) -> Troubles:
     return Troubles((status_word(status),), is_outage_status(status)) if is_error else Troubles()
 
 
+def unserved(status: int) -> str | None:
+    """For a request that may be a check's own test of a server, where most errors are answers."""
+    return status_word(status) if status in (429, 502, 503, 504, 529) else None
+
+
 def of_response(
     answer: StoredResponse, said: Said | None, dialect: Dialect | None, *, for_model: bool, ran_out: bool
 ) -> Troubles:

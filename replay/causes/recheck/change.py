@@ -19,7 +19,7 @@ from replay.engine.plans import Plan, Swap
 from replay.trials import doubts
 from replay.trials.determinism import reads_the_same, same_result
 from replay.trials.evidence import Concern, Doubt
-from replay.trials.subject import Arm, Observation, Subject
+from replay.trials.subject import Arm, Observation, Subject, files_of
 from replay.trials.terms import Terms
 from replay.workers.runner import Runner
 from replay_store.records import Run, Step
@@ -92,6 +92,11 @@ class Change(Subject):
         ends = (step.end for seen in trials for step in seen.replies)
         return not all(reads_the_same(self.store, end, self.targets[0].end) for end in ends)
 
+    def may_see_target(self, step: Step) -> bool:
+        """An edit to a constant reaches earlier steps too. One that is sampled cannot show that by its reply."""
+        at_risk = (self.exact or step.kind == "tool") and step.name in self.code.description.with_constants
+        return at_risk or bool(step.end and step.end.closing.request) or super().may_see_target(step)
+
     @cached_property
     def _live(self) -> frozenset[int]:
         """All but what ended before the labelled step. Of that, what fills shared state runs too, if it safely can:
@@ -129,21 +134,30 @@ class Change(Subject):
         died = (
             None if edited or (seen.run.end and seen.run.end.error_type in own - {None}) else doubts.death(self, seen)
         )
-        return self._artefact(seen) or doubts.new_error(self, seen, own) or died
+        untested = self._edit_not_run(seen) or doubts.unauditable(self, seen, None)
+        return self._artefact(seen) or doubts.new_error(self, seen, own) or died or untested
 
     def _artefact(self, seen: Observation) -> Doubt | None:
         """A failure that may be the replay's own doing."""
         return None if seen.run.passed else doubts.lost_state(self, seen) or doubts.stand_in(self, seen)
 
+    def _edit_not_run(self, seen: Observation) -> Doubt | None:
+        held = (step for step in self._edited(seen) if step.origin == "reused" and self.is_irreversible(step))
+        return next((Doubt(Concern.EDIT_NOT_RUN, step.name) for step in held), None)
+
     def bias(self, seen: Observation, control: Observation | None, *, exact: bool) -> Doubt | None:
         if self._did_as_recorded(seen):
             return Doubt(Concern.ONLY_THE_CHECK, run=seen.run.id)
+        if untested := self._edit_not_run(seen) or doubts.unauditable(self, seen, None):
+            return untested
         if control and not exact and (fired := doubts.fired_in_one_arm(self, seen, control)):
             return fired
         if self.old_code:
             return (control and self._old_code_fails(control)) or self._artefact(seen)
         if self.run.failed and (outage := outages.unmended([self.tree.steps[n] for n in sorted(self._live)])):
             return Doubt(Concern.OUTAGE_IS_OVER, detail=outage)
+        if left := doubts.recording_left_file(self, seen):
+            return left
         if exact and not self.changes([seen]) and (tools := self.drifted(seen)):
             return Doubt(Concern.DATA_DRIFTED, tools[0])
         return self._artefact(seen)
@@ -154,9 +168,10 @@ class Change(Subject):
         def writes(steps: Iterable[Step]) -> list[tuple[str, str]]:
             return sorted((s.name, s.digest) for s in steps if s.kind == "tool" and s.opening.effect != "read")
 
-        return same_result(self.store, seen.run.end, self.run.end) and writes(seen.steps) == writes(
-            self.recording.steps
-        )
+        recorded = files_of(self.run)
+        same_files = all(use.digest == recorded[path].digest for path, use in seen.files.items() if path in recorded)
+        same_writes = writes(seen.steps) == writes(self.recording.steps)
+        return same_result(self.store, seen.run.end, self.run.end) and same_writes and same_files
 
     def _old_code_fails(self, control: Observation) -> Doubt | None:
         """A copy of the old code that lacks a data file or a key would make any change look like a fix."""

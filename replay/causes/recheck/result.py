@@ -11,12 +11,15 @@ from replay.trials.arms import passes_in
 from replay.trials.checks import checks_of
 from replay.trials.comparison import Comparison
 from replay.trials.determinism import same_result, same_value
+from replay.trials.evidence import Concern
 from replay.trials.explanations import USE_OLD_CODE, explain, why_not
 from replay.trials.metrics import metrics_of
 from replay.trials.rule import Ground, Objection, Ruling, tally
 from replay.trials.subject import Observation
 from replay.wording import glimpse
 from replay_store.records import Label, Step
+
+_NOT_RUN = (Concern.EDIT_NOT_RUN, Concern.CANNOT_BE_AUDITED)
 
 
 class _Answer(NamedTuple):
@@ -109,7 +112,8 @@ class Reading:
             return self._of_failure(target, label) if target else self._of_pass()
         if ruling.ground is Ground.STOPPED and ruling.doubt:
             return _Answer("inconclusive", explain(ruling.doubt), None)
-        if ruling.ground is Ground.TROUBLE and target and (same := self._same_deviation(target)):
+        was_tested = ruling.doubt is not None and ruling.doubt.concern not in _NOT_RUN
+        if ruling.ground is Ground.TROUBLE and was_tested and target and (same := self._same_deviation(target)):
             return same  # A deviation that is repeated word for word stands, whatever came after it.
         example = ((self._unturned if ruling.ground is Ground.TROUBLE else self._turned) or self.attempts)[0]
         outcome = f"It {'passes' if example.run.passed else 'fails'}{self._counts}"

@@ -5,7 +5,7 @@ as it ends, so that a run which is killed later still shows what it spent.
 """
 
 import inspect
-from collections.abc import AsyncGenerator, Awaitable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Generator, Hashable
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -17,7 +17,9 @@ from replay.engine.calls.styles import ASYNC, SYNC, drive
 from replay.engine.calls.usage import Usage
 from replay.engine.context import Caller, Frame, inside
 from replay.engine.definitions import Definition
+from replay.engine.outages import chain, is_outage
 from replay.engine.provenance import now
+from replay_store.codec.exceptions import summary
 from replay_store.records import Note
 from replay_store.store import Store
 
@@ -47,6 +49,17 @@ class SideCalls:
         self._session = session
         self._open: dict[_OpenCall, None] = {}
         self.made: list[SideCall] = []
+        self._outages: dict[Hashable, str | None] = {}
+
+    @property
+    def outage(self) -> str | None:
+        """One that a check or an oracle met and no retry made good. It may have swallowed it, and then guessed."""
+        return next(filter(None, list(self._outages.values())), None)
+
+    def note_outage(self, frame: Frame, request: Hashable, what: str | None) -> None:
+        """A later note on the same request replaces this."""
+        if frame.whose in ("check", "oracle"):
+            self._outages[request] = what and f"the {frame.whose}: {what}"
 
     def make(self, frame: Frame, definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Call a model function that the budget has let through, and count it once it has given all its reply."""
@@ -93,10 +106,14 @@ class _OpenCall:
         self.arguments = arguments
         self.usage = Usage()
         self.frame = frame.counting(self.usage)
+        self._is_own = frame.within is not None and not frame.within.captured
         self.responses: list[Any] = []
 
     def finish(self, reply: Reply) -> Any:
         self.responses.append(reply.value)
+        failed = summary(reply.error) if reply.error and any(map(is_outage, chain(reply.error))) else None
+        if self._is_own:
+            self._calls.note_outage(self.frame, ascii(self.arguments), failed)
         self._calls.end(self, raised=isinstance(reply.error, Exception))
         return reply.deliver()
 

@@ -1,45 +1,79 @@
-"""Notices a step that reads a file which its run wrote, and which is no resource.
+"""Notices what a run does with files that are no resource.
 
-Such a file is not part of a match, so the step can be reused although the file now holds the substitute. A swap
-runs these steps live before it acquits anyone.
+Such a file is not part of a match, so a step can be reused although the file now holds the substitute. Nor is it put
+back, so one trial can read what another has left.
 """
 
 import functools
+import hashlib
 import os
+import stat
 import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from replay.engine.context import current
-from replay_store.records import FileRead
+from replay_store.records import FileRead, FileUse
 
 if TYPE_CHECKING:
     from replay.engine.calls.steps import OpenStep
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
+_SPAWNS = frozenset(("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"))
+_EVENTS = _SPAWNS | {"open", "os.rename", "sqlite3.connect"}
 _MAX_FILES = 10_000
 _MAX_WRITERS = 100
+_MAX_STORED = 200
+_MAX_DIGESTED = 2**24
 
 
 class Files:
-    """Those that one run has written, and who has read them since."""
+    """Those of one run. Steps go by their numbers, and 0 is the system's own code or its check."""
 
     def __init__(self) -> None:
         self._writers: dict[str, dict[int, str]] = {}
-        """By path, the numbers and names of the latest steps that wrote it. 0 is the system's own code."""
+        """By path, the numbers and names of the latest steps that wrote it."""
         self._read: dict[int, dict[str, tuple[int, ...]]] = {}
+        self._found: dict[str, int | None] = {}
+        """Those that it read before it had written them afresh, and when each had last been changed."""
+        self._afresh: set[str] = set()
+        self._ever_read: set[str] = set()
+        self._databases: dict[str, tuple[OpenStep | None, int | None]] = {}
+        """Who connected last, and when the file had then been changed. Only a later look shows if they wrote."""
 
-    def wrote(self, path: str, step: "OpenStep | None") -> None:
+    def wrote(self, path: str, step: "OpenStep | None", *, afresh: bool = False) -> None:
         if path in self._writers or len(self._writers) < _MAX_FILES:
             writers = self._writers.setdefault(path, {})
             writers[step.number if step else 0] = step.call.name if step else ""
             if len(writers) > _MAX_WRITERS:
                 del writers[next(iter(writers))]
+            if afresh:
+                self._afresh.add(path)
 
-    def read(self, path: str, step: "OpenStep") -> None:
+    def read(self, path: str, step: "OpenStep | None") -> None:
         """What a function wrote itself, as in a cache, is no message to it."""
-        if others := [number for number, name in list(self._writers.get(path, {}).items()) if name != step.call.name]:
-            self._read.setdefault(step.number, {})[path] = tuple(others)
+        self._look_at_database(path)
+        if path not in self._ever_read and len(self._ever_read) < _MAX_FILES:
+            self._ever_read.add(path)
+            if path not in self._afresh:
+                self._found[path] = _changed_at(path)
+        own = step.call.name if step else ""
+        if others := [number for number, name in list(self._writers.get(path, {}).items()) if name != own]:
+            self._read.setdefault(step.number if step else 0, {})[path] = tuple(others)
+
+    def connected(self, path: str, step: "OpenStep | None") -> None:
+        self.read(path, step)
+        self._databases[path] = step, _changed_at(path)
+
+    def spawned(self, step: "OpenStep | None") -> None:
+        """Another process may read any of them. Those that were only added to are taken for logs."""
+        for path in list(self._afresh):
+            self.read(path, step)
+
+    def _look_at_database(self, path: str) -> None:
+        if path in self._databases and (now := _changed_at(path)) != (last := self._databases[path])[1]:
+            self.wrote(path, last[0])
+            self._databases[path] = last[0], now
 
     def read_by(self, step: int) -> tuple[FileRead, ...]:
         """Asked once, as the step ends."""
@@ -50,6 +84,45 @@ class Files:
             for path, writers in self._read.pop(step).items()
         )
 
+    def uses(self, since: float | None) -> dict[str, FileUse]:
+        """As the run ends: those that it wrote, but for logs, and those that it found changed `since` a time."""
+        for path in list(self._databases):
+            self._look_at_database(path)
+        written = [path for path in list(self._writers) if path in self._afresh or path in self._ever_read]
+        found = {path: at for path, at in list(self._found.items()) if at is not None}
+        recent = [path for path, at in found.items() if since is not None and at / 1e9 >= since]
+        return {
+            _shortened(path): FileUse(
+                found=path in found,
+                read=path in self._ever_read,
+                written=path in self._writers,
+                digest=_digest(path) if path in self._writers else None,
+            )
+            for path in list(dict.fromkeys([*recent, *written]))[:_MAX_STORED]
+        }
+
+
+def _changed_at(path: str) -> int | None:
+    with suppress(OSError):
+        return status.st_mtime_ns if stat.S_ISREG((status := os.stat(path)).st_mode) else None
+    return None
+
+
+def _digest(path: str) -> str | None:
+    with suppress(OSError):
+        if _changed_at(path) is not None:
+            if os.path.getsize(path) > _MAX_DIGESTED:
+                return f"changed at {_changed_at(path)}"
+            with open(path, "rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return None
+
+
+def _shortened(path: str) -> str:
+    with suppress(OSError):
+        return path.removeprefix(os.getcwd() + os.sep)
+    return path
+
 
 @functools.cache
 def watch() -> None:
@@ -58,12 +131,24 @@ def watch() -> None:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in ("open", "os.rename") or (frame := current()) is None or frame.hidden or frame.session is None:
+    if event not in _EVENTS or (frame := current()) is None or (session := frame.session) is None or session.closed:
         return
+    if frame.hidden and frame.whose != "check":
+        return
+    files, step = session.files, frame.step
     with suppress(Exception):  # It would be raised in the program: for a descriptor, or in a folder that is gone.
+        if event in _SPAWNS:
+            files.spawned(step)
+            return
         path = os.path.abspath(os.fsdecode(arguments[event == "os.rename"]))
-        flags = os.O_WRONLY if event == "os.rename" else arguments[2] or 0
-        if frame.step is not None and not flags & os.O_WRONLY:
-            frame.session.files.read(path, frame.step)
-        if flags & WRITING and not frame.session.world.covers(path):
-            frame.session.files.wrote(path, frame.step)
+        if "__pycache__" in path or session.world.covers(path) or path in session.world.store_files:
+            return
+        if event == "sqlite3.connect":
+            files.connected(path, step)
+            return
+        flags = os.O_WRONLY | os.O_TRUNC if event == "os.rename" else arguments[2] or 0
+        afresh = bool(flags & (os.O_TRUNC | os.O_EXCL))
+        if not (flags & os.O_WRONLY or afresh):
+            files.read(path, step)
+        if flags & WRITING and not frame.hidden:
+            files.wrote(path, step, afresh=afresh)

@@ -57,6 +57,10 @@ def variables(function: Callable[..., Any], depth: int = _MAX_CALL_DEPTH) -> dic
     return found
 
 
+def names_constants(function: Callable[..., Any]) -> bool:
+    return any(isinstance(each, str | int | float | tuple | list | dict) for each in variables(function).values())
+
+
 def _atoms(root: Any, numbers: bool) -> Iterator[Any]:
     pending, seen = [root], set()
     for _ in range(_MAX_OBJECTS):
