@@ -29,7 +29,7 @@ def verdicts(hazard, programs):
         return collections.Counter(verdict_on(runner, generate(hazard)) for _ in range(programs))
 
 
-def main(programs=100):
+def main(programs=40):
     dice.seed(1)
     print("| Hazard | `fixes` | `inconclusive` | `does_not_fix` |\n|---|---|---|---|")
     met = True

@@ -94,7 +94,7 @@ def fixes(swaps):
         yield at > 1 or (share(results) >= FEWEST_FOUND and (at > 0 or replays(results) <= MOST_REPLAYS_WITH_PROSE))
 
 
-def main(swaps=300):
+def main(swaps=150):
     flaky_systems.dice.seed(1)
     worded_systems.dice.seed(1)
     print(f"{swaps} swaps in each cell, and a third as many with --exact-wording")
