@@ -10,7 +10,8 @@ import tempfile
 
 from msgspec.structs import replace
 
-from replay.causes.blame.blame import blame_run
+from replay.causes.blame.blame import blame_runs
+from replay.causes.blame.lab import Lab
 from replay.causes.blame.suspects import Supply
 from replay.causes.swap.swap import try_swap
 from replay.engine import context
@@ -81,8 +82,4 @@ def blame(runner, run, *, oracle=None, with_run=None, with_model=None, **terms):
     """One run's `RunBlame`. Its cost is that of `runner.started` from here on."""
     supply = Supply(oracle, with_run, with_model)
     subject = Replacement(runner, run, [], Terms(**terms), reroll=supply.method == "reroll")
-
-    def subject_for(swaps, rule):
-        return Replacement(runner, run, swaps, replace(subject.terms, rule=rule), reroll=subject.reroll)
-
-    return blame_run(runner, subject, supply.lineup(runner, subject), subject_for, supply.method, subject.terms.rule)
+    return blame_runs(runner, [Lab(runner, subject, supply.lineup(runner, subject), supply.method)])[0]

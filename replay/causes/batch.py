@@ -75,7 +75,9 @@ def batch(
     continue_: bool = False,
     **limits: Unpack[Limits],
 ) -> BatchResult:
-    """Swap the labelled step of each run in `cluster` or `runs`, or else the reply of `agent` in `call`, which may be "all".
+    """Swap the labelled step of each run in `cluster` or `runs`, or else the reply of `agent` in `call`.
+
+    `call` may be "all", for every call of that agent.
 
     Substitutes come from the labels, unless from `with_file` (a folder of files named by task, or one file
     for all), `set`, `oracle` or `with_model`. With `each`, it goes on until every run has its own verdict.

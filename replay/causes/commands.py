@@ -4,8 +4,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from replay.causes.results import Spending
-from replay.wording import Suggestion
+from replay.causes.results import Forecast, Spending
+from replay.wording import Suggestion, count
 from replay.workers.runner import Runner
 
 R = TypeVar("R", bound=Spending)
@@ -18,3 +18,22 @@ def conclude(runner: Runner, result: R) -> R:
         return replace(result, next=[Suggestion(f"{runner.budget.exhausted} Raise it, and add --continue.")])
     runner.finish(result)
     return result
+
+
+def forecast_in_words(estimate: Forecast) -> str:
+    def spent(calls: int, money: float | None) -> str:
+        return count(calls, "model call") + (
+            "" if money is None else f" ({money:,.{2 if money >= 1 else 4}f} at your prices)"
+        )
+
+    words = f"It would take {estimate.fewest_trials:,} to {count(estimate.most_trials, 'trial')}"
+    if estimate.most_model_calls:
+        words += (
+            f", and at most about {spent(estimate.most_model_calls, estimate.most_money)}. --max-calls sets a limit"
+        )
+    if estimate.typical_trials is None:
+        return f"{words}."
+    calls = (
+        f" and {spent(estimate.typical_model_calls, estimate.typical_money)}" if estimate.typical_model_calls else ""
+    )
+    return f"With one fault in a run, expect about {count(estimate.typical_trials, 'trial')}{calls}. {words}."

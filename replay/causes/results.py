@@ -169,8 +169,10 @@ class Tried(Struct, frozen=True, kw_only=True):
     name: str
     together: list[int] = []
     """The other steps that were swapped with it."""
+    every_call: bool = False
+    """They stood for all the calls of one agent, however many a trial made."""
     verdict: TriedVerdict
-    """`agrees`: the substitute is the reply that it gave anyway. `not_needed`: an earlier step was found."""
+    """`agrees`: the substitute is the reply that it gave anyway. `not_needed`: the search had no need to swap it."""
     reason: str
     pairs: int = 0
     substitute_passes: int = 0
@@ -221,7 +223,9 @@ class RunBlame(Struct, frozen=True, kw_only=True):
     """`tentative`: the swap fixes the run, but `doubts` say why the fault may lie earlier."""
     reason: str
     cause: list[AgentStep] = []
-    """One step or two, in step order."""
+    """One step, two, or all the calls of one agent, in step order."""
+    every_call: bool = False
+    """The finding is on those calls together, and not on any one of them."""
     doubts: list[str] = []
     suspects: list[Tried] = []
     """In the order they replied."""

@@ -111,10 +111,14 @@ class Audit:
         elif sum(map(self._turned, counted.audits)) / needed > usual + _MARGIN and (stale.earlier or self._arms.exact):
             self._join(frozenset() if stale.earlier else stale.readers, stale.earlier)
 
-    def of_probe(self, seen: Observation) -> Observation | None:
-        """Another such trial, with all that it may have found stale run live. None if there is nothing of the kind."""
-        stale = self._stale_in([seen])
-        return self._run("probe", stale.readers, stale.earlier) if stale.readers or stale.earlier else None
+    def bears_on(self, probe: Observation) -> bool:
+        stale = self._stale_in([probe])
+        return bool(stale.readers or stale.earlier)
+
+    def of_probe(self, probe: Observation) -> Observation:
+        """Another such trial, in which all that may have been stale runs live."""
+        stale = self._stale_in([probe])
+        return self._run("probe", stale.readers, stale.earlier)
 
     def _run(self, of: str, readers: Reach, warmed: Reach) -> Observation:
         """It fires nothing: irreversible calls are held to their recorded replies."""

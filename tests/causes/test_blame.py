@@ -303,3 +303,54 @@ def test_bad_input_names_the_cause(project, options, said):
 def test_planted_faults_are_found_in_each_flaky_shape(system):
     planted_systems.dice.seed(2)
     assert [each.exact for each in benchmark.simulate(system, 1)] == [True]
+
+
+STALE = """
+    @replay.tool(effect="read")
+    def search(question):
+        return "The shop closes at PAGE."
+
+    @replay.model
+    def ask(notes, model="small"):
+        return "At 9." if model == "large" else "At 5."
+
+    @replay.agent
+    def writer(question, notes=None):
+        return ask(notes or search(question))
+
+    @replay.system(check=lambda task, output: "9" in output, deterministic=True)
+    def solve(question):
+        return writer(question, NOTES)
+"""
+
+
+@pytest.mark.parametrize(
+    ("page", "notes", "verdict"),
+    [("5", "search(question)", "tentative"), ("5", "None", "tentative"), ("9", "search(question)", "found")],
+)
+def test_a_substitute_that_knows_better_than_a_tool_is_doubted_and_not_exported(project, page, notes, verdict):
+    project.record(STALE.replace("PAGE", page).replace("NOTES", notes))
+    [found] = replay.blame(1, with_model="large").results
+    assert (found.verdict, [each.name for each in found.untested]) == (verdict, ["search"])
+    assert ["search (step" in each for each in found.doubts] == [True] * (verdict == "tentative")
+    assert replay.export("preferences", "rows.jsonl").count == (verdict == "found")
+
+
+@pytest.mark.parametrize(("exact_wording", "verdict"), [(False, "tentative"), (True, "found")])
+def test_a_fix_whose_wording_could_not_be_challenged_is_doubted(project, exact_wording, verdict):
+    project.write("oracles.py", "def planner(question): return 'Look it up like this. query=opening hours'")
+    code = """
+        @replay.agent
+        def planner(question):
+            return "Look it up like this. query=hours"
+
+        @replay.model
+        def ask(query):
+            return "good" if query == "opening" else "bad"
+
+        @replay.system(check=check, deterministic=True)
+        def solve(question):
+            return ask(planner(question).partition("=")[2].split()[0].strip(".;"))
+    """
+    project.record(code, expected="good")
+    assert replay.blame(1, oracle="oracles", exact_wording=exact_wording).verdict == verdict

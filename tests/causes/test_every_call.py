@@ -101,3 +101,11 @@ def test_a_batch_swaps_every_call_and_gives_no_training_row(project):
     exported = project.json("export", "preferences", "--out", "rows.jsonl")
     assert exported["count"] == 0
     assert "2 swaps of every call" in " ".join(exported["warnings"])
+
+
+@pytest.mark.parametrize(("stride", "steps"), [(7, [1, 3, 5, 7, 9]), (16, [1, 3]), (40, [1])])
+def test_blame_names_an_agent_that_is_wrong_in_every_call(project, stride, steps):
+    walk(project, stride)
+    [found] = replay.blame(1, oracle="oracles", max_combinations=1).results
+    assert (found.verdict, found.every_call, [each.step for each in found.cause]) == ("found", True, steps)
+    assert [(label.mode, label.substitute) for label in replay.show(1).labels] == [("wrong in every call", None)]

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from replay.causes.commands import forecast_in_words
 from replay.causes.results import BatchResult, Spending, SwapResult
-from replay.wording import count
 from replay_cli import phrases
 from replay_cli.terminal import screen
 
@@ -37,9 +37,7 @@ def ending(result: Spending) -> None:
     screen.warnings(result.warnings)
     screen.say()
     if estimate := result.estimate:
-        calls = f", and at most about {count(estimate.most_model_calls, 'model call')}. --max-calls sets a limit"
-        trials = f"{estimate.fewest_trials:,} to {count(estimate.most_trials, 'trial')}"
-        screen.say(f"It would take {trials}{calls if estimate.most_model_calls else ''}.")
+        screen.say(forecast_in_words(estimate))
     else:
         screen.say(f"Cost: {phrases.cost(result.cost)}.")
     screen.suggestions(result.next)

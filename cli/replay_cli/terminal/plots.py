@@ -1,5 +1,6 @@
-"""Small interval plots, one to a line of a table, on a common scale."""
+"""Small plots, one to a line of a table, on a common scale."""
 
+import math
 import sys
 from collections.abc import Sequence
 
@@ -11,8 +12,7 @@ Point = tuple[float, tuple[float, float] | None]
 
 def interval_plots(points: Sequence[Point]) -> list[str]:
     """As in `  ──│─●────  `, where the upright is zero."""
-    is_utf = (sys.stdout.encoding or "").lower().startswith("utf")
-    line, zero, crossing, dot = "─│┼●" if is_utf else "-|+o"
+    line, zero, crossing, dot = "─│┼●" if _is_utf() else "-|+o"
     ends = [0.0, *(end for value, interval in points for end in (value, *(interval or ())))]
     low, span = min(ends), max(ends) - min(ends) or 1.0
     origin = 1 + round(-low / span * (WIDTH - 3))
@@ -31,3 +31,25 @@ def interval_plots(points: Sequence[Point]) -> list[str]:
         cells[column(value)] = dot
         plots.append("".join(cells))
     return plots
+
+
+def rate_plot(counts: Sequence[tuple[int, int]], width: int) -> str:
+    """A bar for each (passes, trials), as in `▁▁··▆█`, with a dot where there were no trials."""
+    blank, bars = ("·", "▁▂▃▄▅▆▇█") if _is_utf() else (".", "0123456789")
+    columns: dict[int, list[tuple[int, int]]] = {}
+    for at, each in enumerate(counts):
+        columns.setdefault(column_of(at, len(counts), width), []).append(each)
+    cells = [" "] * (max(columns) + 1)
+    for at, these in columns.items():
+        passes, trials = map(sum, zip(*these, strict=True))
+        cells[at] = bars[math.ceil(passes / trials * (len(bars) - 1))] if trials else blank
+    return "".join(cells)
+
+
+def column_of(at: int, bars: int, width: int) -> int:
+    """Few bars stand apart, and too many share columns."""
+    return 2 * at if 2 * bars <= width else at * min(bars, width) // bars
+
+
+def _is_utf() -> bool:
+    return (sys.stdout.encoding or "").lower().startswith("utf")

@@ -1,205 +1,217 @@
-"""The search for one run's cause: each suspect in turn, and then two at a time.
+"""The search for one run's cause: probes propose, a swap confirms, and the earlier steps are cleared together.
 
-A swap that fixes a run does not prove that the fault lay there: a good reply late in the run can make up
-for any number of faults before it. So suspects are tried earliest first, and a find is checked against
-the earlier ones taken together.
+Only a confirmation can name a step, so the error is shared among the few of them, and not among all the suspects. If no
+favourite is confirmed the search widens: to all the calls of one agent, to two steps, and to each suspect in turn.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections import Counter
+from collections.abc import Sequence
 
-from msgspec.structs import replace
-
+from replay.causes.blame import second_fault
+from replay.causes.blame.bad_luck import BadLuck
+from replay.causes.blame.favourites import LIKELY, Fault, Favourite, Favourites
+from replay.causes.blame.findings import Findings
+from replay.causes.blame.lab import Group, Test, steps_of
+from replay.causes.blame.probes import CannotProbe, Probe, Probes, SetAside
+from replay.causes.blame.scan import Scan
 from replay.causes.blame.suspects import Suspect
-from replay.causes.results import Method, SwapResult, Tried, TriedVerdict
-from replay.causes.swap.result import fix_verdict, result_of
-from replay.engine.plans import Swap
-from replay.labels.annotate import agent_of
-from replay.recordings.verify import NotReproduced
-from replay.stats.sequential import Rule
-from replay.trials import allowance
-from replay.trials.arms import Observed
-from replay.trials.comparison import Comparison
-from replay.trials.determinism import SAMPLES, same_result
-from replay.trials.explanations import explain
-from replay.trials.loop import conduct
 from replay.trials.replacement import Replacement
-from replay.trials.subject import Observation
-from replay.workers.runner import Runner
-from replay_store.errors import InputError
-from replay_store.records import Step
-from replay_store.trees import StepTree
 
-_USUALLY = 0.75
-"""A substitute adds nothing if the step gives that very reply unaided at least this often."""
-
-
-@dataclass(frozen=True)
-class Test:
-    """One swap of the search."""
-
-    group: tuple[Suspect, ...]
-    tried: Tried
-    pairs: Sequence[Observed] = ()
-    swap: SwapResult | None = None
-    warnings: Sequence[str] = ()
-    """Of its trials."""
-
-    @property
-    def step(self) -> Step:
-        return self.group[0].step
-
-    def counterparts(self, step: Step) -> list[Step]:
-        """What became of a recorded step in the substitute trials."""
-        return [each for seen, _, _ in self.pairs for each in seen.steps if each.opening.source == step.step]
+FAVOURITES = 4
+PARTS = 4
+"""Of the steps before a find, each of which gets a probe of its own."""
+_FEW_EXACT, _FEW_NOISY = 12, 2
+_LOOKS = 4
+"""Probes that show whether a trial ever passes."""
 
 
-class Search:
-    """Call `conduct`, then read the attributes."""
+def is_scanned(base: Replacement, suspects: int, method: str) -> bool:
+    """Probes do not pay where there are few suspects, and cannot rank scores. Nothing deterministic is bad luck."""
+    steady = base.code.description.setup.deterministic
+    few = suspects <= (_FEW_EXACT if steady and method != "model" else _FEW_NOISY)
+    return few or base.terms.metric is not None or (steady and method == "reroll")
 
-    def __init__(
-        self,
-        runner: Runner,
-        tree: StepTree,
-        suspects: Sequence[Suspect],
-        subject_for: Callable[[list[Swap], Rule], Replacement],
-        method: Method,
-        rule: Rule,
-        max_combinations: int,
-    ) -> None:
-        self.singles: list[Test] = []
-        self.combinations: list[Test] = []
-        self.cause: Test | None = None
-        self.mask: Test | None = None
-        """A later step whose swap also fixes the run, by making up for the cause."""
-        self.together: Test | None = None
-        """The suspects before the first that fixed the run, all swapped at once."""
-        self.untried_pairs = 0
-        self._runner, self._tree, self._suspects, self._subject_for = runner, tree, suspects, subject_for
-        self._method, self._max_combinations = method, max_combinations
-        self._rule = rule._replace(suspects=sum(suspect.swap is not None for suspect in suspects))
+
+def search(probes: Probes, max_combinations: int, known: Counter[str]) -> Findings:
+    """`known` counts the causes found in other runs, by agent."""
+    lab = probes.lab
+    while not is_scanned(lab.base, len(probes.suspects), lab.method) and probes.came_first:
+        found = Findings(probes)
+        attempt = BadLuck(found, known) if lab.method == "reroll" else _Search(found, max_combinations, known)
+        try:
+            attempt.conduct()
+        except SetAside:
+            continue
+        except (CannotProbe, _Unfinished):
+            if not (lab.out_of_budget or found.unsettled or found.cause):
+                break
+            found.unsettled = found.unsettled or "A trial that was to clear it could not be made."
+        found.unsettled = lab.out_of_budget or found.unsettled
+        if found.cause is None and found.unsettled:
+            found.rank(attempt.chances())
+        return found
+    return Scan(Findings(probes), max_combinations).conduct()
+
+
+class _Unfinished(Exception):
+    """A favourite's swap was stopped, as the next one's would be."""
+
+
+class _Search:
+    def __init__(self, found: Findings, max_combinations: int, known: Counter[str]) -> None:
+        self._found, self._probes, self._lab = found, found.probes, found.lab
+        self._pairs_left, self._known = max_combinations, known
+        self._suspects = list(self._probes.suspects)
+        self._favourites = Favourites(self._probes, self._suspects, known)
+
+    def chances(self) -> list[tuple[Suspect, float]]:
+        return self._favourites.by_suspect()
 
     def conduct(self) -> None:
+        found, lab = self._found, self._lab
+        aside = (lab.confirm((each,)) for each in lab.testable if each not in self._suspects)
+        found.cause = next((test for test in aside if test.fixes), None) or self._locate(self._favourites)
+        found.cause = found.cause or self._every_call() or self._each_in_turn()
+        while found.cause is not None and (earlier := self._look_behind(found.cause)):
+            found.cause, found.mask = earlier, found.cause
+        second_fault.look_for(found)
+
+    def _before(self, suspect: Suspect) -> list[Suspect]:
+        return [each for each in self._lab.before(suspect) if each in self._suspects]
+
+    # Locating and confirming
+
+    def _locate(self, favourites: Favourites) -> Test | None:
+        for _ in range(FAVOURITES):
+            if (favourite := self._choose(favourites)) is None:
+                return None
+            if test := self._confirm((favourite.suspect,)) if favourite.alone else self._several(favourite.suspect):
+                return test
+            favourites.rule_out(favourite, brittle=any(each.tried.brittle for each in self._lab.tests.values()))
+        return None
+
+    def _choose(self, favourites: Favourites) -> Favourite | None:
+        """The probes that clear the earlier steps are needed anyway, and may yet show a better favourite."""
+        if (favourite := favourites.next(LIKELY)) is None:
+            return None
+        if favourite.alone:
+            self._uncleared((favourite.suspect,), favourites.likeliest_fault(favourite.suspect) is Fault.SLIP)
+        return favourites.next()
+
+    def _confirm(self, group: Group, *, every_call: bool = False) -> Test | None:
+        test = self._lab.confirm(group, every_call=every_call)
+        if test.stopped or (self._lab.out_of_budget and not test.fixes):
+            self._found.unsettled = "The search ended at a swap that could not be finished."
+            raise _Unfinished
+        return test if test.fixes else None
+
+    def _several(self, last: Suspect) -> Test | None:
+        """Any group that holds the one true cause fixes the run, so each of a pair must first be cleared alone."""
+        lab, probes = self._lab, self._probes
+        earlier = [each for each in self._before(last) if not lab.is_inside(each.step, last.step)]
+        if not self._is_cleared(last):
+            return self._confirm((last,))
+        calls = lab.calls_like(last)
+        own = [each for each in earlier if each in calls]
+        every_call = bool(own) and probes.passes_within(Probe("every_call", steps_of(calls)), _LOOKS)
+        partner = own[0] if every_call and len(calls) == 2 else self._partner(own if every_call else earlier, last)
+        if partner and not self._is_cleared(partner):
+            return self._confirm((partner,))
+        if partner and not (every_call and len(calls) == 2):
+            if pair := self._confirm((partner, last)):
+                return pair
+        return self._confirm(calls, every_call=True) if every_call else None
+
+    def _partner(self, among: Sequence[Suspect], last: Suspect) -> Suspect | None:
+        if not among or self._pairs_left <= 0:
+            self._found.untried_pairs += len(among)
+            return None
+        self._pairs_left -= 1
+        favourites = Favourites(self._probes, among, self._known, last)
+        favourite = favourites.next()
+        return favourite.suspect if favourite and favourite.alone else None
+
+    def _every_call(self) -> Test | None:
+        """A sound agent may go round more often than the recorded one did, which no other probe allows for."""
+        for calls in self._lab.repeaters(self._found.trials):
+            if set(steps_of(calls)) <= set(steps_of(self._suspects)):
+                if not self._probes.seldom_passes(Probe("every_call", steps_of(calls))):
+                    if test := self._confirm(calls, every_call=True):
+                        return test
+        return None
+
+    def _each_in_turn(self) -> Test | None:
+        lab = self._lab
+        lab.confirmations += 1  # They share the error of one.
         for suspect in self._suspects:
-            if self.cause is not None:
-                self.singles.append(_unrun((suspect,), "not_needed", "An earlier step's swap fixes the run."))
-                continue
-            self.singles.append(test := self._test((suspect,), self._rule))
-            self.cause = test if test.tried.verdict == "fixes" else None
-        if self.cause is None:
-            self.cause = self._first_pair(self.singles)
-        elif self._method != "reroll":
-            self._look_behind(self.cause)
+            if steps_of([suspect]) not in lab.tests and (lab.exact or not self._is_cleared(suspect)):
+                if (test := lab.swap((suspect,), len(lab.testable))).fixes:
+                    return test
+        if not self._probes.seldom_passes(Probe.replacing(*self._suspects)):
+            self._found.unsettled = "The run may pass with every suspect replaced, so it may have several faults."
+        return None
 
-    def _look_behind(self, find: Test) -> None:
-        """Two earlier faults, neither of which can be mended alone, look like one fault in a late step."""
-        earlier = self.singles[: self.singles.index(find)]
-        usable = [test for test in earlier if test.pairs or test.tried.verdict == "agrees"]
-        outermost = [test for test in usable if not any(self._inside(test, other) for other in usable)]
-        start = next((at for at, test in enumerate(outermost) if test.pairs), len(outermost))
-        first, *rest = outermost[start:] or [find]
-        rest = [test for test in rest if first.counterparts(test.step)]
-        if len(rest) > 1:
-            self.together = self._combine([first, *rest], self._rule)
-        if self.together is None or self.together.tried.verdict not in ("does_not_fix", "agrees"):
-            if pair := self._first_pair(earlier):
-                self.cause, self.mask = pair, find
+    # Clearing
 
-    def _first_pair(self, singles: list[Test]) -> Test | None:
-        pairs = list(self._pairs(singles))
-        self.untried_pairs = max(0, len(pairs) - self._max_combinations)
-        del pairs[self._max_combinations :]
-        rule = self._rule._replace(suspects=self._rule.suspects + len(pairs))
-        tests = (self._combine(pair, rule) for pair in pairs)
-        return next((test for test in tests if test.tried.verdict == "fixes"), None)
+    def _is_cleared(self, suspect: Suspect) -> bool:
+        if seldom := self._probes.seldom_passes(Probe.replacing(suspect)):
+            self._found.settle([suspect], "does_not_fix", "The run seldom passes with this step replaced.")
+        return seldom
 
-    def _pairs(self, singles: list[Test]) -> Iterator[list[Test]]:
-        """Those complete soonest come first. The first of a pair must differ from its substitute. The second
-        need not: its fault may show only once it is given the right brief."""
-        for at, second in enumerate(singles):
-            if second.pairs or second.tried.verdict == "agrees":
-                for first in singles[:at]:
-                    rolled_anyway = self._method == "reroll" and second.step.step in (
-                        first.swap.reach if first.swap else ()
-                    )
-                    if first.counterparts(second.step) and not self._inside(first, second) and not rolled_anyway:
-                        yield [first, second]
+    def _look_behind(self, find: Test) -> Test | None:
+        """Clear the suspects before a find, or else give the earlier cause that it only makes up for."""
+        found, lab, last = self._found, self._lab, find.group[-1]
+        again = Probe("from", steps_of([last]))
+        while group := self._uncleared(find.group, any(self._probes.outcomes(again)), every_call=find.tried.every_call):
+            found.together = test = lab.confirm(lab.outermost(group))
+            if test.fixes and len(test.group) == 1:
+                return test
+            if test.fixes and (cause := self._locate(Favourites(self._probes, group, self._known))):
+                return cause
+            if not test.is_cleared:
+                found.unsettled = lab.out_of_budget
+                found.settle(self._before(last), "not_needed", "It was swapped together with other earlier steps.")
+                break
+        return None
 
-    def _inside(self, inner: Test, outer: Test) -> bool:
-        return any(step.step == outer.step.step for step in self._tree.ancestors(inner.step.step))
+    def _uncleared(self, cause: Group, slipped: bool, *, every_call: bool = False) -> Sequence[Suspect]:
+        """Clear the steps before a cause, or give those of them that need a swap. `slipped` is a guess, which says what
+        to try first."""
+        probes, last = self._probes, cause[-1]
+        earlier = [each for each in self._before(last) if not (every_call and each in cause)]
+        alone = len(cause) == 1 and not any(self._lab.is_inside(each.step, last.step) for each in earlier)
 
-    def _combine(self, singles: list[Test], rule: Rule) -> Test:
-        test = self._test(tuple(single.group[0] for single in singles), rule, singles[0])
-        self.combinations.append(test)
-        return test
+        def brief_was_enough() -> bool:
+            if enough := alone and probes.mostly_passes(Probe("from", steps_of(cause))):
+                reason = f"The run mostly passes with this reply kept, once {last.step.name} runs again."
+                self._found.settle(earlier, "not_needed", reason)
+            return enough
 
-    def _test(self, group: tuple[Suspect, ...], rule: Rule, first_alone: Test | None = None) -> Test:
-        runner, swaps = self._runner, [suspect.swap for suspect in group if suspect.swap]
-        if not swaps or runner.budget.exhausted:
-            return _unrun(group, "untested", group[0].lack or runner.budget.exhausted or "")
-        try:
-            subject = self._subject_for(swaps, rule)
-        except (InputError, NotReproduced) as error:
-            return _unrun(group, "untested", str(error))
-        if subject.obstacle is not None:
-            return _unrun(group, "untested", explain(subject.obstacle))
-        label = f"{subject.run.id}:{'+'.join(str(swap.step) for swap in swaps)}:"
-        comparison = Comparison(runner, subject, later=subject.reroll, label=label)
-        allowance.require(runner, [comparison], rule)
-        comparison.carry_out(lambda each: each.arms.pilot(askings=SAMPLES))
-        if comparison.stopped is None and self._adds_nothing(subject, comparison.arms.pilot(), first_alone):
-            trials = comparison.ledger.trials()
-            if first_alone is None and subject.side_effects:
-                reason = f"Its reply is sound, but that is not all it did. {explain(subject.side_effects[0])}"
-                return _unrun(group, "inconclusive", reason, trials=trials)
-            reason = "The substitute is the reply that it gave." if first_alone is None else _AS_ALONE
-            return _unrun(group, "agrees", reason, trials=trials)
-        ruling = conduct(runner, [comparison], rule)
-        if comparison.error is not None:
-            return _unrun(group, "untested", str(comparison.error), trials=comparison.ledger.trials())
-        swap = result_of(comparison, ruling)
-        swap = replace(swap, diff=None, cost=runner.cost(trial.run for trial in swap.trials))
-        counts = {
-            name: getattr(swap, name)
-            for name in ("pairs", "substitute_passes", "control_passes", "checks", "brittle", "trials")
-        }
-        tried = _tried(group, fix_verdict(ruling), swap.reason, **counts)
-        return Test(group, tried, comparison.pairs, swap, list(comparison.warnings))
+        if not earlier or (slipped and brief_was_enough()):
+            return []
+        if lead := self._lead(earlier):
+            return [] if brief_was_enough() else lead
+        self._found.settle(earlier, "does_not_fix", "Replacing it and the other earlier steps does not fix the run.")
+        return []
 
-    def _adds_nothing(self, subject: Replacement, pilot: Observation, first_alone: Test | None) -> bool:
-        """One sample of a model or of a re-roll says little, so this is asked only of known-good replies."""
-        steady = self._method == "reroll" and subject.code.description.setup.deterministic
-        if self._method not in ("oracle", "run") and not steady:
-            return False
-        if len(pilot.replies) < len(subject.swaps) or (pilot.run.end and pilot.run.end.details.oracle_varies):
-            return False
-        for swapped in pilot.replies:
-            target = self._tree.steps[swapped.opening.source or 0]
-            if first_alone is None or target.step != first_alone.step.step:
-                unaided = [target] if first_alone is None else first_alone.counterparts(target)
-                if sum(same_result(subject.store, swapped.end, step.end) for step in unaided) < _USUALLY * len(unaided):
-                    return False
-        return True
+    def _lead(self, earlier: Sequence[Suspect]) -> Sequence[Suspect]:
+        """Some of these whose substitutes may well pass the run. Among many substitutes, one that is wrong can spoil
+        the work of the one that mends it. So smaller parts are tried too, and any pass is followed up."""
+        lab, probes, steps = self._lab, self._probes, set(steps_of(earlier))
 
+        def stands(group: Sequence[Suspect]) -> bool:
+            test = lab.tests.get(steps_of(lab.outermost(group)))
+            return not (test and test.is_cleared) and not probes.seldom_passes(Probe.replacing(*group))
 
-_AS_ALONE = "Once the first is replaced, the others give their substitutes' replies unaided."
-
-
-def _tried(group: tuple[Suspect, ...], verdict: TriedVerdict, reason: str, **more: Any) -> Tried:
-    first, *others = (suspect.step for suspect in group)
-    together = [step.step for step in others]
-    return Tried(
-        step=first.step,
-        agent=agent_of(first),
-        name=first.name,
-        together=together,
-        verdict=verdict,
-        reason=reason,
-        **more,
-    )
-
-
-def _unrun(group: tuple[Suspect, ...], verdict: TriedVerdict, reason: str, **more: Any) -> Test:
-    """A test that counted no pairs."""
-    return Test(group, _tried(group, verdict, reason, **more))
+        if stands(earlier):
+            return earlier
+        if not probes.seldom_passes(Probe.replacing(*earlier)):
+            return []  # Their controls pass as often.
+        size = math.ceil(len(earlier) / PARTS)
+        for start in range(0, len(earlier), size):
+            probes.passes_within(Probe.replacing(*earlier[start : start + size]), 1)
+        passed = (
+            probe for probe, outcomes in probes.all_outcomes().items() if probe.kind == "replace" and any(outcomes)
+        )
+        return next(filter(stands, (lab.group(probe.steps) for probe in passed if steps.issuperset(probe.steps))), [])

@@ -33,11 +33,9 @@ class Lineup:
     suspects: list[Suspect]
     """In the order they replied, which follows the run's graph: a step comes after all that fed it, and after
     the steps inside it."""
+    tools: list[Suspect]
+    """Those with no substitute. They are no suspects, but the fault may lie in what they returned."""
     passing_run: int | None = None
-
-    @property
-    def testable(self) -> int:
-        return sum(suspect.swap is not None for suspect in self.suspects)
 
 
 @dataclass
@@ -85,7 +83,10 @@ class Supply:
         if not any(suspect.swap for suspect in suspects):
             why = lacks[0] if lacks else "No agent or model replied in it."
             raise InputError(f"No step of run {run.id} can be tried. {why}")
-        return Lineup(suspects, passing)
+        tried = {suspect.step.step for suspect in suspects}
+        lack = "Only a function of its name in --oracle can stand in for a tool."
+        tools = [Suspect(s, None, lack) for s in tree.steps.values() if s.kind == "tool" and s.step not in tried]
+        return Lineup(suspects, tools, passing)
 
     def _swap_for(self, runner: Runner, subject: Replacement, step: Step, passing: int | None) -> Swap:
         tree = subject.tree

@@ -50,7 +50,7 @@ def batch(result: BatchResult) -> Account:
 def _batch_row(each: BatchRun) -> list[Node]:
     swap = each.swap if each.pooled else None
     passes = [f"{n} of {swap.pairs}" for n in (swap.substitute_passes, swap.control_passes)] if swap else ["", ""]
-    replaced = each.swap and [parts.agent(each.agent), h("span.muted", f" {phrases.replaced(each.swap)}")]
+    replaced = [parts.agent(each.agent), h("span.muted", f" {phrases.replaced(each.swap)}")] if each.swap else None
     why = each.verdict != "fixes" and h("span.muted", each.reason)
     return [parts.run_link(each.run, each.step), each.task, replaced, *passes, parts.badge(each.verdict), why]
 
@@ -71,7 +71,7 @@ def blame(result: BlameResult) -> Account:
             and parts.section("Causes by agent", parts.table(["Agent", "Runs", "Which"], by_agent, numbers=(1,))),
             parts.section("Run by run", parts.table(["Run", "Task", "Verdict", "Cause", "Search"], rows)),
         ],
-        method=[f"Suspects were swapped in the order they replied, each for {_BLAME_BY[result.method]}."],
+        method=[f"A step is named only by its own swap, for {_BLAME_BY[result.method]}."],
         **_spending(result),
     )
 

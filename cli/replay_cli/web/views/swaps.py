@@ -134,7 +134,8 @@ def _suspects(result: SwapResult) -> Node:
 def _method(result: SwapResult) -> list[str]:
     method = [
         f"Run {result.run} was first checked to replay to itself. Then it was replayed with the reply of "
-        f"{phrases.replaced(result)} replaced, and each such trial was paired with a control that kept the recorded reply."
+        f"{phrases.replaced(result)} replaced, and each such trial was paired with a control that kept the recorded "
+        "reply."
     ]
     if result.every_call:
         method.append(

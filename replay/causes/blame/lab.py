@@ -1,0 +1,244 @@
+"""The swaps of one run's search. They alone can name a step, and so they share the error rate."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from replay.causes.blame.suspects import Lineup, Suspect
+from replay.causes.results import Method, SwapResult, Tried, TriedVerdict
+from replay.causes.swap.result import fix_verdict, result_of
+from replay.engine.plans import Swap, callee_of
+from replay.labels.annotate import agent_of
+from replay.recordings.substitutes import Source
+from replay.recordings.verify import NotReproduced
+from replay.stats.sequential import Tally
+from replay.trials import allowance, side_effects
+from replay.trials.arms import Observed
+from replay.trials.comparison import Comparison
+from replay.trials.determinism import SAMPLES, same_result
+from replay.trials.explanations import explain
+from replay.trials.loop import conduct
+from replay.trials.replacement import Replacement
+from replay.trials.subject import Observation
+from replay.workers.runner import Runner
+from replay_store.errors import InputError
+from replay_store.records import Step
+
+Group = tuple[Suspect, ...]
+_USUALLY = 0.75
+"""A substitute adds nothing if the step gives that very reply unaided at least this often."""
+_AS_ALONE = "Once the first is replaced, the others give their substitutes' replies unaided."
+
+
+@dataclass(frozen=True)
+class Test:
+    """What became of one suspect, or of several together."""
+
+    group: Group
+    tried: Tried
+    pairs: Sequence[Observed] = ()
+    reworded: Sequence[Observed] = ()
+    swap: SwapResult | None = None
+    warnings: Sequence[str] = ()
+    """Of its trials."""
+    stopped: bool = False
+
+    @property
+    def step(self) -> Step:
+        return self.group[0].step
+
+    @property
+    def fixes(self) -> bool:
+        return self.tried.verdict == "fixes"
+
+    @property
+    def is_cleared(self) -> bool:
+        return self.tried.verdict in ("does_not_fix", "agrees")
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.tried.pairs, self.tried.substitute_passes, self.tried.control_passes)
+
+    def counterparts(self, step: Step) -> list[Step]:
+        """What became of a recorded step in the substitute trials."""
+        return [each for seen, _, _ in self.pairs for each in seen.steps if each.opening.source == step.step]
+
+    @staticmethod
+    def without_pairs(group: Group, verdict: TriedVerdict, reason: str, **more: Any) -> "Test":
+        return Test(group, _tried(group, verdict, reason, **more))
+
+
+def steps_of(suspects: Iterable[Suspect]) -> tuple[int, ...]:
+    return tuple(each.step.step for each in suspects)
+
+
+class Lab:
+    def __init__(self, runner: Runner, base: Replacement, lineup: Lineup, method: Method) -> None:
+        """`base` is the run, verified with nothing swapped."""
+        self.runner, self.base, self.lineup, self.method = runner, base, lineup, method
+        self.suspects = lineup.suspects
+        self.testable = [each for each in self.suspects if each.swap]
+        self.exact = base.exact and method != "model"
+        self.tests: dict[tuple[int, ...], Test] = {}
+        self.confirmations = 0
+        self._by_step = {each.step.step: each for each in self.suspects}
+
+    @property
+    def out_of_budget(self) -> str | None:
+        return self.runner.budget.exhausted
+
+    def group(self, steps: Sequence[int]) -> Group:
+        return tuple(self._by_step[step] for step in steps)
+
+    def is_inside(self, inner: Step, outer: Step) -> bool:
+        return any(step.step == outer.step for step in self.base.tree.ancestors(inner.step))
+
+    def outermost(self, group: Sequence[Suspect]) -> Group:
+        """To replace a step's reply is to replace those of the steps inside it."""
+        steps, tree = {each.step.step for each in group}, self.base.tree
+        return tuple(each for each in group if steps.isdisjoint(s.step for s in tree.ancestors(each.step.step)))
+
+    def before(self, suspect: Suspect) -> list[Suspect]:
+        return self.testable[: self.testable.index(suspect)]
+
+    def calls_like(self, suspect: Suspect) -> Group:
+        return tuple(each for each in self.testable if callee_of(each.step) == callee_of(suspect.step))
+
+    def repeaters(self, trials: Sequence[Observation]) -> list[Group]:
+        """The calls of each agent that was called more than once, in the recording or in one of these trials. To
+        re-roll one call is to re-roll the later ones."""
+        firsts = {callee_of(each.step): each for each in reversed(self.testable) if self.method != "reroll"}
+        runs = [self.base.recording.steps, *(seen.steps for seen in trials)]
+        repeated = {callee for steps in runs for callee, n in Counter(map(callee_of, steps)).items() if n > 1}
+        return [self.calls_like(each) for callee, each in reversed(firsts.items()) if callee in repeated]
+
+    # Subjects
+
+    @cached_property
+    def _rehearsed(self) -> Replacement | None:
+        """The substitutes tried all at once, so that the run is not verified again for each. It leaves out those that
+        change what a replay enters, and is None if one has a fault."""
+        base = self.base
+        swaps = [
+            each.swap
+            for each in self.testable
+            if each.swap and side_effects.carrier(base, each.step) is None
+            if not any(outer.step in base.rehearsal.reused for outer in base.tree.ancestors(each.step.step))
+        ]
+        try:
+            whole = base.with_swaps(swaps) if len(swaps) > 1 else None
+        except (InputError, NotReproduced):
+            return None
+        return whole if whole and not whole.obstacle and whole.rehearsal.reused == base.rehearsal.reused else None
+
+    def subject(
+        self, group: Group, suspects: int = 1, *, every_call: bool = False, reroll: bool | None = None
+    ) -> Replacement:
+        """Raises InputError if the group cannot be swapped."""
+        base, passing, spare = self.base, self.lineup.passing_run, list[bytes]()
+        swaps = [Swap(each.step.step) if reroll else each.swap for each in group if each.swap]
+        if every_call and passing is not None:
+            _, spare = Source(run=passing).swaps_for(base.store, base.tree, [each.step for each in group])
+        try:
+            subject = base.with_swaps(
+                swaps,
+                suspects=suspects,
+                reroll=reroll,
+                every_call=every_call,
+                spare_replies=spare,
+                rehearsed=self._rehearsed,
+            )
+        except NotReproduced as error:
+            raise InputError(str(error)) from None
+        if subject.obstacle is not None:
+            raise InputError(explain(subject.obstacle))
+        if subject.passed is not False:
+            raise InputError(f"The check did not fail run {base.run.id} when it graded it again.")
+        return subject
+
+    # Swaps
+
+    def confirm(self, group: Group, *, every_call: bool = False) -> Test:
+        """The swap of a favourite. The first has half of the error, the second a quarter, and so on."""
+        if _key(group, every_call) not in self.tests:
+            self.confirmations += 1
+        return self.swap(group, 1, every_call=every_call)
+
+    def swap(self, group: Group, among: int, first_alone: Test | None = None, *, every_call: bool = False) -> Test:
+        """It is one `among` that many, which share the error that confirmations have left. A group is tested once."""
+        if (key := _key(group, every_call)) not in self.tests:
+            self.tests[key] = self._swap(group, among * 2**self.confirmations, first_alone, every_call)
+        return self.tests[key]
+
+    def _swap(self, group: Group, suspects: int, first_alone: Test | None, every_call: bool) -> Test:
+        runner = self.runner
+        if not any(each.swap for each in group) or self.out_of_budget:
+            return Test.without_pairs(group, "untested", group[0].lack or self.out_of_budget or "")
+        try:
+            subject = self.subject(group, suspects, every_call=every_call)
+        except InputError as error:
+            return Test.without_pairs(group, "untested", str(error))
+        label, rule = self.label(["all"] * every_call + [str(swap.step) for swap in subject.swaps]), subject.terms.rule
+        comparison = Comparison(runner, subject, later=subject.reroll, label=label)
+        allowance.require(runner, [comparison], rule)
+        comparison.carry_out(lambda each: each.arms.pilot(askings=SAMPLES))
+        may_agree = comparison.stopped is None and not every_call
+        if may_agree and self._adds_nothing(subject, comparison.arms.pilot(), first_alone):
+            trials = comparison.ledger.trials()
+            if first_alone is None and subject.side_effects:
+                reason = f"Its reply is sound, but that is not all it did. {explain(subject.side_effects[0])}"
+                return Test.without_pairs(group, "inconclusive", reason, trials=trials)
+            reason = "The substitute is the reply that it gave." if first_alone is None else _AS_ALONE
+            return Test.without_pairs(group, "agrees", reason, trials=trials)
+        ruling = conduct(runner, [comparison], rule)
+        if comparison.error is not None:
+            return Test.without_pairs(group, "untested", str(comparison.error), trials=comparison.ledger.trials())
+        swap = result_of(comparison, ruling)
+        swap = replace(swap, diff=None, cost=runner.cost(trial.run for trial in swap.trials))
+        shared = ("pairs", "substitute_passes", "control_passes", "checks", "brittle", "trials")
+        tried = _tried(group, fix_verdict(ruling), swap.reason, **{name: getattr(swap, name) for name in shared})
+        warnings, stopped = list(comparison.warnings), comparison.stopped is not None
+        return Test(
+            group, replace(tried, every_call=every_call), comparison.pairs, comparison.reworded, swap, warnings, stopped
+        )
+
+    def label(self, steps: Iterable[object]) -> str:
+        return f"{self.base.run.id}:{'+'.join(map(str, steps))}:"
+
+    def _adds_nothing(self, subject: Replacement, pilot: Observation, first_alone: Test | None) -> bool:
+        """One sample of a model or of a re-roll says little, so this is asked only of known-good replies."""
+        steady = self.method == "reroll" and subject.code.description.setup.deterministic
+        if self.method not in ("oracle", "run") and not steady:
+            return False
+        if len(pilot.replies) < len(subject.swaps) or (pilot.run.end and pilot.run.end.details.oracle_varies):
+            return False
+        for swapped in pilot.replies:
+            target = subject.tree.steps[swapped.opening.source or 0]
+            if first_alone is None or target.step != first_alone.step.step:
+                unaided = [target] if first_alone is None else first_alone.counterparts(target)
+                if sum(same_result(subject.store, swapped.end, step.end) for step in unaided) < _USUALLY * len(unaided):
+                    return False
+        return True
+
+
+def _key(group: Group, every_call: bool) -> tuple[int, ...]:
+    """No step has the number 0, which stands for the calls that the recording lacks."""
+    return steps_of(group) + (0,) * every_call
+
+
+def _tried(group: Group, verdict: TriedVerdict, reason: str, **more: Any) -> Tried:
+    first, *others = (suspect.step for suspect in group)
+    together = [step.step for step in others]
+    return Tried(
+        step=first.step,
+        agent=agent_of(first),
+        name=first.name,
+        together=together,
+        verdict=verdict,
+        reason=reason,
+        **more,
+    )

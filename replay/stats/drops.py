@@ -1,0 +1,68 @@
+"""Where along a failed run its chance of passing dropped, and at which step another trial would tell the most.
+
+The pass rate on running live from each step is taken to drift a little from one step to the next, to jump now and then,
+and to end near nothing. Real curves rise as well as fall, and have several drops, which is why bisection fails on them.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from replay.stats.locating import Numbers, entropy
+
+_RATES = np.linspace(0.01, 0.99, 21)
+_DRIFT, _JUMPS, _RISES = 0.05, 2.0, 0.25
+"""The usual change in a step, the jumps in a run, and how likely a jump up is beside one down."""
+_SLIGHT, _PLAIN = 0.15, 0.45
+"""A swap can hardly show the first drop, and will all but surely show the second."""
+_CURVES = 600
+
+
+class Drops:
+    def __init__(self, odds: Numbers) -> None:
+        """`odds` say how likely each step is to have a jump, beside the others."""
+        change = _RATES[None, :] - _RATES[:, None]
+        drift, jump = (
+            each / each.sum(axis=1, keepdims=True)
+            for each in (np.exp(-((change / _DRIFT) ** 2) / 2), np.where(change > 0, _RISES, 1.0))
+        )
+        self._moves = [(1 - share) * drift + share * jump for share in np.minimum(_JUMPS * odds / odds.sum(), 0.6)]
+        self._counts = np.zeros((len(odds) + 1, 2))
+        self._counts[-1] = 0, 10
+        self._drawn: Numbers | None = None
+
+    def add(self, at: int, passed: bool) -> None:
+        """A trial that ran live from that position. The one after the last keeps every reply."""
+        self._counts[at, int(not passed)] += 1
+        self._drawn = None
+
+    def chances(self) -> Numbers:
+        """For each step, that its drop is one which a swap will show."""
+        return np.asarray(np.clip((self._drops() - _SLIGHT) / (_PLAIN - _SLIGHT), 0, 1).mean(axis=0))
+
+    def most_telling(self, among: NDArray[np.bool_]) -> int:
+        """The position whose trial shares the most information with which of these steps has the largest drop."""
+        curves, drops = self._curves()[:, :-1], self._drops() * among
+        largest = np.where(drops.max(axis=1) > (_SLIGHT + _PLAIN) / 2, drops.argmax(axis=1), -1)
+        cases = largest == np.unique(largest)[:, None]
+        left = cases.mean(axis=1) @ entropy(cases @ curves / cases.sum(axis=1, keepdims=True))
+        return int(np.argmax(np.round(entropy(curves.mean(axis=0)) - left, 9)))
+
+    def _drops(self) -> Numbers:
+        return -np.diff(self._curves(), axis=1)
+
+    def _curves(self) -> Numbers:
+        """Drawn from the posterior. The seed is fixed, so that a search which is continued asks for the same trials."""
+        if self._drawn is None:
+            fits = self._counts @ np.log([_RATES, 1 - _RATES])
+            ahead = np.exp(fits - fits.max(axis=1, keepdims=True))
+            for at in reversed(range(len(self._moves))):
+                ahead[at] *= self._moves[at] @ ahead[at + 1]
+                ahead[at] /= ahead[at].sum()
+            dice = np.random.default_rng(int(self._counts.sum())).random((len(ahead), _CURVES))
+            states = [np.zeros(_CURVES, dtype=np.intp)]
+            for moves, fit, rolls in zip([np.ones((1, 1)), *self._moves], ahead, dice, strict=True):
+                sums = np.cumsum(moves * fit, axis=1)
+                rows = (sums / sums[:, -1:] + np.arange(len(sums))[:, None]).ravel()  # Row n runs from n to n + 1.
+                states.append(np.searchsorted(rows, states[-1] + rolls) % len(_RATES))
+            self._drawn = _RATES[np.array(states[1:]).T]
+        return self._drawn
