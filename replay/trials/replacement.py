@@ -190,29 +190,29 @@ class Replacement(Subject):
         return [] if self._sampled else list(filter(None, (side_effects.of(self, each) for each in self.targets)))
 
     def trouble(self, seen: Observation, control: Observation | None) -> Doubt | None:
+        return doubts.death(self, seen) or next(iter(self.side_effects), None) or self._trouble_in(seen, control)
+
+    def trouble_in_probe(self, seen: Observation) -> Doubt | None:
+        """A probe replaces many replies at once, so what each target did besides replying is left to its own swap.
+        Only a control shows whether the variables that an irreversible tool names have changed."""
+        blind = (s for s in seen.steps if s.origin == "reused" and s.opening.sees and self.is_irreversible(s))
         return (
-            doubts.death(self, seen)
-            or next(iter(self.side_effects), None)
-            or (doubts.unanswered_call(self, seen, self.swaps) if self.every_call and not self.reroll else None)
+            doubts.held_back(self, seen)
+            or self.unconsumed(seen)
+            or doubts.death(self, seen)
+            or self._trouble_in(seen, None)
+            or next((Doubt(Concern.CANNOT_BE_AUDITED, step.name, "a variable") for step in blind), None)
+        )
+
+    def _trouble_in(self, seen: Observation, control: Observation | None) -> Doubt | None:
+        return (
+            (doubts.unanswered_call(self, seen, self.swaps) if self.every_call and not self.reroll else None)
             or doubts.lost_state(self, seen)
             or doubts.new_error(self, seen)
             or doubts.stand_in(self, seen)
             or doubts.unauditable(self, seen, control)
             or (None if self._sampled else self._leak(seen))
             or doubts.may_read_anything(self, seen)
-        )
-
-    def trouble_in_probe(self, seen: Observation) -> Doubt | None:
-        """A probe replaces many replies at once, so what each target did besides replying is left to its own swap."""
-        return (
-            doubts.held_back(self, seen)
-            or self.unconsumed(seen)
-            or doubts.death(self, seen)
-            or doubts.lost_state(self, seen)
-            or doubts.new_error(self, seen)
-            or doubts.stand_in(self, seen)
-            or (doubts.unanswered_call(self, seen, self.swaps) if self.every_call else None)
-            or (None if self._sampled else self._leak(seen))
         )
 
     def _leak(self, seen: Observation) -> Doubt | None:
