@@ -338,19 +338,19 @@ def test_a_substitute_that_knows_better_than_a_tool_is_doubted_and_not_exported(
 
 @pytest.mark.parametrize(("exact_wording", "verdict"), [(False, "tentative"), (True, "found")])
 def test_a_fix_whose_wording_could_not_be_challenged_is_doubted(project, exact_wording, verdict):
-    project.write("oracles.py", "def planner(question): return 'Look it up like this. query=opening hours'")
+    project.write("oracles.py", "def planner(question): return 'Look up the opening hours.'")
     code = """
         @replay.agent
         def planner(question):
-            return "Look it up like this. query=hours"
+            return "Look up the hours."
 
         @replay.model
         def ask(query):
-            return "good" if query == "opening" else "bad"
+            return "good" if query else "bad"
 
         @replay.system(check=check, deterministic=True)
         def solve(question):
-            return ask(planner(question).partition("=")[2].split()[0].strip(".;"))
+            return ask({"terms": ["opening hours"]} if "opening" in planner(question) else {})
     """
     project.record(code, expected="good")
     assert replay.blame(1, oracle="oracles", exact_wording=exact_wording).verdict == verdict

@@ -55,8 +55,8 @@ def open_questions(found: Findings) -> list[str]:
             not_tested.setdefault(tried.reason, []).append(places(test))
         elif cause and (found.lab.method == "reroll" or (cause.tried.every_call and test.group[0] in cause.group)):
             continue  # A re-roll makes up for no other step, and one call is part of them all.
-        elif tried.verdict == "inconclusive" and not _points_at(test, cause):
-            doubts.append(f"The test of {places(test)} was inconclusive. {tried.reason}")
+        elif tried.verdict == "inconclusive":
+            doubts += [f"The test of {places(test)} was inconclusive. {tried.reason}"] * (not _points_at(test, cause))
         elif _leans(test):
             doubts.append(_may_help(test))
     doubts += [f"Not tested: {listing(names, 6)}. {reason}" for reason, names in not_tested.items()]
