@@ -107,6 +107,7 @@ sequential = _all(
     click.option("--helper-model", metavar="NAME", help="Let this model paraphrase replies for that challenge."),
     click.option("--base-url", metavar="URL", help="The helper model's server. Default: $OPENAI_BASE_URL."),
 )
+user = click.option("--user", metavar="MODULE:FUNCTION", help="In a conversation, simulate the user's later messages.")
 metric = _all(
     click.option("--metric", default="passed", metavar="NAME", help="A metric of the check. Default: passed."),
     click.option("--lower-is-better", is_flag=True, help="The metric counts something bad."),

@@ -21,10 +21,12 @@ recordings: "list[Recording]" = []
 
 
 @overload
-def system(function: F, /, *, check: Check | None = ..., deterministic: bool = ...) -> F: ...
+def system(function: F, /, *, check: Check | None = ..., deterministic: bool = ..., session: str | None = ...) -> F: ...
 @overload
-def system(*, check: Check | None = ..., deterministic: bool = ...) -> Callable[[F], F]: ...
-def system(function: Any = None, /, *, check: Check | None = None, deterministic: bool = False) -> Any:
+def system(*, check: Check | None = ..., deterministic: bool = ..., session: str | None = ...) -> Callable[[F], F]: ...
+def system(
+    function: Any = None, /, *, check: Check | None = None, deterministic: bool = False, session: str | None = None
+) -> Any:
     """Mark the entry point.
 
     check
@@ -32,11 +34,13 @@ def system(function: Any = None, /, *, check: Check | None = None, deterministic
         all scores.
     deterministic
         The same input always gives the same run, so that one pair of trials settles a swap.
+    session
+        The argument that joins calls into one run, as the turns of a conversation.
     """
 
     def decorator(target: Any) -> Any:
-        wrapper = _wrap(System(target, check, deterministic))
-        wrapper.__replay_system__ = System(target, check, deterministic)
+        wrapper = _wrap(told := System(target, check, deterministic, session))
+        wrapper.__replay_system__ = told
         return wrapper
 
     return decorator if function is None else decorator(function)

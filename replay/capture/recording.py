@@ -2,16 +2,17 @@
 
 import inspect
 import os
-from collections.abc import AsyncGenerator, Generator, Iterator
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from replay.capture import entry_point, hooks
+from replay.capture import entry_point, hooks, turns
 from replay.engine import provenance, run_end
 from replay.engine.calls.replies import Reply
 from replay.engine.calls.styles import ASYNC, SYNC, Style, drive
 from replay.engine.context import Frame, current, inside
+from replay.engine.conversations import as_turn
 from replay.engine.journal import Journal, report_loss
 from replay.engine.plans import Plan
 from replay.engine.session import Session
@@ -19,7 +20,7 @@ from replay.engine.systems import System
 from replay.inputs.tasks import Task
 from replay_store import processes
 from replay_store.codec.decode import decode
-from replay_store.codec.encode import encode_result
+from replay_store.codec.encode import Encoded, encode_result, from_tree
 from replay_store.database import StorePath
 from replay_store.errors import DecodeError, StoreError
 from replay_store.records import Run
@@ -47,9 +48,9 @@ class Recording:
         return (await self._call(ASYNC, system, args, kwargs)).deliver()
 
     async def _call(self, style: Style, system: System, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Reply:
-        with self._run(system, args, kwargs) as (frame, task):
+        with self._run(system, args, kwargs) as (frame, task, function):
             with inside(frame):
-                reply = await style.run(lambda: system.function(*args, **kwargs))
+                reply = await style.run(lambda: function(*args, **kwargs))
             await self._conclude(style, frame, system, task, reply)
             return reply
 
@@ -57,8 +58,8 @@ class Recording:
         """A system that yields: its output is the list of what it yielded."""
 
         def items() -> Generator[Any, Any, Any]:
-            with self._run(system, args, kwargs) as (frame, task):
-                inner, seen, sent = system.function(*args, **kwargs), list[Any](), None
+            with self._run(system, args, kwargs) as (frame, task, function):
+                inner, seen, sent = function(*args, **kwargs), list[Any](), None
                 while True:
                     with inside(frame):
                         reply = drive(SYNC.advance(inner, Reply(sent)))
@@ -69,8 +70,8 @@ class Recording:
                     sent = yield reply.value
 
         async def async_items() -> AsyncGenerator[Any, Any]:
-            with self._run(system, args, kwargs) as (frame, task):
-                inner, seen, sent = system.function(*args, **kwargs), list[Any](), None
+            with self._run(system, args, kwargs) as (frame, task, function):
+                inner, seen, sent = function(*args, **kwargs), list[Any](), None
                 while True:
                     with inside(frame):
                         reply = await ASYNC.advance(inner, Reply(sent))
@@ -86,45 +87,53 @@ class Recording:
     @contextmanager
     def _run(
         self, system: System, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Iterator[tuple[Frame | None, Task]]:
+    ) -> Iterator[tuple[Frame | None, Task, Callable[..., Any]]]:
         given = system.input_of(args, kwargs)
         encoded = encode_result(given)
         try:
             task = Task(decode(encoded.tree))  # The system may change its own copy.
         except DecodeError:
             task = Task(given)
-        session = self._begin(system, encoded)
+        session = self._begin(system, given, encoded)
         if session is None:
-            yield None, task
+            yield None, task, system.function
             return
         self._open.add(session)
         try:
-            yield session.root, task
+            yield (
+                session.root,
+                task,
+                system.function if system.session is None else as_turn(system, session.journal.turn),
+            )
         finally:
             if not session.closed:
                 session.end(run_end.interrupted("The call was abandoned."))
             self._open.discard(session)
             self._close_when_idle()
 
-    def _begin(self, system: System, task_input: Any) -> Session | None:
+    def _begin(self, system: System, given: Any, task_input: Encoded) -> Session | None:
         store = self._store
         if store is None or self.error is not None or os.getpid() != self._pid:
             return None
         try:
-            run = store.append(
-                Run(
-                    system=provenance.locate(system.function),
-                    input=store.put(task_input),
-                    process=processes.identify(self._pid),
-                    started_at=provenance.now(),
-                    setup=provenance.setup_of(system, Path.cwd(), store.path, self._commit),
-                )
+            run = Run(
+                system=provenance.locate(system.function),
+                input=store.put(task_input if system.session is None else from_tree([task_input.tree])),
+                process=processes.identify(self._pid),
+                started_at=provenance.now(),
+                setup=provenance.setup_of(system, Path.cwd(), store.path, self._commit),
             )
+            conversation = None if system.session is None else system.conversation_of(given)
+            turn = None if conversation is None else turns.next_turn(store, run, conversation, self.lose)
+            journal = turn or Journal(store, store.append(run), self.lose)
         except StoreError as error:
             self.lose(error)
             return None
-        self.runs.append(run)
-        session = Session(Journal(store, run, self.lose), Plan(fire=True), system=system.function)
+        if journal.run is not None and (turn is None or journal.run not in self.runs):
+            self.runs.append(journal.run)
+        session = Session(journal, Plan(fire=True), system=system.function)
+        if conversation is not None and turn is None:
+            session.warn(f"A turn of conversation {conversation} was still going on, so this is a run of its own.")
         session.world.start()
         return session
 

@@ -65,6 +65,7 @@ def batch(
     exact_wording: bool = False,
     helper_model: str | None = None,
     base_url: str | None = None,
+    user: Function | None = None,
     metric: str = "passed",
     lower_is_better: bool = False,
     system: Function | None = None,
@@ -84,7 +85,9 @@ def batch(
 
     A run that cannot be tried is `inconclusive`. If none can be, the first one's error is raised.
     """
-    terms = Terms.given(min_effect, max_pairs, exact_wording, helper_model, base_url, metric, lower_is_better)
+    terms = Terms.given(
+        min_effect, max_pairs, exact_wording, helper_model, base_url, metric, lower_is_better, user=user
+    )
     rule = terms.rule
     if cluster is None and runs is None:
         raise InputError("Say which runs, with --cluster NAME or --runs RUNS. `replay clusters` lists the clusters.")

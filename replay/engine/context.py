@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from replay.engine.session import Session
     from replay_store.records import StopKind
 
-Caller = Literal["check", "oracle", "helper", "program"]
+Caller = Literal["check", "oracle", "helper", "user", "program"]
 """Whose code runs in a hidden frame."""
 
 INSIDE_REPLAY = "REPLAY_INSIDE_REPLAY"

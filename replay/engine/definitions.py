@@ -46,6 +46,9 @@ class Definition:
     uses: "tuple[Resource, ...]" = ()
     stand_in: Callable[..., Any] | None = None
 
+    turn: bool = False
+    """It is the system itself, in one turn of a conversation. That replays as an agent does, but is none."""
+
     # For integrations, which wrap functions that they did not write.
     captured: bool = False
     """Its body only sends a request, all of which is its input."""
@@ -81,12 +84,17 @@ class Definition:
             argument = path.partition(".")[0]
             if argument not in (*self.signature.parameters, "*") and self.rest_keywords is None:
                 raise ValueError(f"ignore names {argument!r}, but {self.label} takes {self.signature}")
-        defined.add(self)
+        if not self.turn:
+            defined.add(self)
 
     @cached_property
     def effect(self) -> "Effect":
         """A write that cannot be undone is irreversible."""
         return "irreversible" if self.declared_effect == "write" and not self.uses else self.declared_effect
+
+    @property
+    def stored_kind(self) -> "Kind":
+        return "turn" if self.turn else self.kind
 
     @property
     def auditable(self) -> bool:

@@ -24,6 +24,9 @@ def report_loss(error: StoreError) -> None:
 class Journal:
     """With no run, it numbers steps and writes nothing. After a failure, it writes no more steps."""
 
+    turn = 1
+    """In an application's conversation, the number of the one that it writes."""
+
     def __init__(
         self,
         store: Store | None = None,
@@ -38,6 +41,10 @@ class Journal:
         self.events = 0
         """How many starts and ends there have been."""
         self._guard = threading.RLock()
+
+    def go_on_after(self, step: int, event: int) -> None:
+        """For a run that has these already."""
+        self._steps, self.events = itertools.count(step + 1), event
 
     @property
     def store(self) -> Store:

@@ -133,7 +133,7 @@ def timed_out(steps: Sequence[Step], recorded: Iterable[Step]) -> str | None:
             end
             and end.ending == "cancelled"
             and end.origin == "live"
-            and step.kind != "agent"
+            and step.kind not in ("agent", "turn")
             and step.name not in usual
         ):
             if not any(

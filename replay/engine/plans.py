@@ -59,6 +59,14 @@ class Rewording(Struct, frozen=True):
     as when the program passes on only a part of the reply, and so its request is reworded instead."""
 
 
+class User(Struct, frozen=True):
+    """A simulator, which says what the user does in a conversation's later turns."""
+
+    function: str
+    after: int
+    """The last turn that is as recorded."""
+
+
 class Plan(Struct, frozen=True):
     parent: int | None = None
     """The run whose steps may be reused."""
@@ -77,6 +85,7 @@ class Plan(Struct, frozen=True):
     own_reply: frozenset[int] = frozenset()
     """Targets with no substitute that keep what they reply today, and not what they replied when recorded."""
     rewording: Rewording | None = None
+    user: User | None = None
     askings: int = 1
     """How often an oracle is asked, to see whether it repeats itself."""
     gradings: int = 1

@@ -148,7 +148,7 @@ class Session:
 
     def note_call(self, definition: Definition) -> bool:
         """True for the first stored call of an agent, model or tool."""
-        if definition in self.seen or definition.kind == "value" or not self.journal.writing:
+        if definition in self.seen or definition.stored_kind in ("value", "turn") or not self.journal.writing:
             return False
         self.seen.add(definition)
         return True

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from replay.inputs.tasks import Check
@@ -13,12 +13,19 @@ class System:
     function: Callable[..., Any]
     check: Check | None = None
     deterministic: bool = False
+    session: str | None = None
+    """The argument, or the dotted path into one, that joins calls into a conversation."""
+
+    def __post_init__(self) -> None:
+        names = [parameter.name for parameter in self.parameters] if self.session is not None else []
+        if self.session is not None and str(self.session).partition(".")[0] not in names:
+            raise ValueError(f"session names {self.session!r}, but the system takes {', '.join(names) or 'nothing'}")
 
     @staticmethod
     def of(function: Callable[..., Any]) -> "System":
         """What `@replay.system` was told. A function without it is a system with no check."""
         told = getattr(function, "__replay_system__", None)
-        return System(function, told.check, told.deterministic) if told else System(function)
+        return replace(told, function=function) if told else System(function)
 
     @property
     def parameters(self) -> list[inspect.Parameter]:
@@ -27,7 +34,15 @@ class System:
     @property
     def takes_whole_input(self) -> bool:
         parameters = self.parameters
-        return len(parameters) == 1 and parameters[0].kind not in (_P.VAR_KEYWORD, _P.VAR_POSITIONAL)
+        is_single = len(parameters) == 1 and parameters[0].kind not in (_P.VAR_KEYWORD, _P.VAR_POSITIONAL)
+        return is_single and self.session is None
+
+    def conversation_of(self, given: dict[str, Any]) -> str | None:
+        """The id in a call's arguments."""
+        found: Any = given
+        for name in (self.session or "").split("."):
+            found = found.get(name) if isinstance(found, Mapping) else getattr(found, name, None)
+        return None if found is None else str(found)
 
     def input_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The task input that would give this call."""

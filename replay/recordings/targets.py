@@ -29,6 +29,8 @@ def choose_target(
     store: Store, run: int, tree: StepTree, agent: str | None, call: int | None, step: int | None
 ) -> Step:
     target = _choose(store, run, tree, agent, call, step)
+    if target.kind == "turn":
+        raise InputError(f"Step {target.step} of run {run} is a whole turn. Swap a step inside it.")
     if target.end is None:
         raise InputError(
             f"{target.name} (step {target.step}) never replied in run {run}, so there is no reply to replace. "

@@ -51,6 +51,7 @@ def warming(plan: Plan, steps: Reach) -> Plan:
 class Arms:
     def __init__(self, maker: TrialMaker, subject: Subject, *, later: bool) -> None:
         self.maker, self.subject = maker, subject
+        later |= subject.user is not None  # What a simulator says is new each time, and may reach any step.
         self.later, self.exact = later, subject.exact
         self.reach: Reach = subject.later() if later else frozenset()
         self.counted, self.history = Counted(), History(subject)
@@ -77,7 +78,10 @@ class Arms:
         return [self.within_reach(arm) for arm in self.subject.arms(exact=self.exact) if arm]
 
     def within_reach(self, arm: Arm) -> Arm:
-        return replace(arm, plan=warming(replace(arm.plan, reach=arm.plan.reach | self.reach), self._warmed))
+        return replace(
+            arm,
+            plan=warming(replace(arm.plan, reach=arm.plan.reach | self.reach, user=self.subject.user), self._warmed),
+        )
 
     # Trials
 

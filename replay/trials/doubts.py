@@ -81,6 +81,21 @@ def lost_state(subject: Subject, seen: Observation) -> Doubt | None:
     return None
 
 
+def outside_write(subject: Subject, control: Observation | None) -> Doubt | None:
+    """The first step at which a control parts from the recording is a read of a resource."""
+    for step in control.steps if control and not control.was_reworded else ():
+        was = subject.source_of(step)
+        if step.kind in ("model", "tool") and step.origin == "live" and step.end:
+            if was is None or was.digest != step.digest:
+                break
+            if own_words(subject, step) != own_words(subject, was):
+                if step.opening.effect == "read" and step.end.closing.world != (was.end and was.end.closing.world):
+                    return Doubt(Concern.OUTSIDE_WRITE, step.name)
+                if step.kind == "model":
+                    break
+    return None
+
+
 def unauditable(subject: Subject, seen: Observation, control: Observation | None) -> Doubt | None:
     """An irreversible tool that was reused, though a variable that it names or a file that it read had changed."""
     in_control = {step.opening.source: step.opening.sees for step in control.steps} if control else {}

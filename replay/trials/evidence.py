@@ -32,6 +32,7 @@ class Concern(Enum):
     OTHER_PATH = auto()
     ENDED_EARLY = auto()
     UNSTEADY_START = auto()
+    CONVERSATION_WENT_ON = auto()
 
     # Trouble: why a substitute may have had no fair chance.
     DIED = auto()
@@ -40,6 +41,7 @@ class Concern(Enum):
     FIRED = auto()
     LEFT_FILE = auto()
     NEVER_FILLED = auto()
+    OUTSIDE_WRITE = auto()
     OLD_REPLY_GOT_THROUGH = auto()
     UNANSWERED_CALL = auto()
     CANNOT_BE_AUDITED = auto()

@@ -51,6 +51,11 @@ _WORDS = {
         "Run {run} could not reuse steps that began before the target ended, so something that is not recorded varies "
         "between replays, and the two arms are not comparable."
     ),
+    Concern.CONVERSATION_WENT_ON: "The conversation has had more turns since these trials. Leave out --continue.",
+    Concern.OUTSIDE_WRITE: (
+        "With nothing changed, {name} reads something else from its resource than it did: another program wrote that "
+        "while the run was recorded, and a trial has no such writes after its target."
+    ),
     Concern.DIED: "Substitute trials died of an error that the recording did not have: {detail}. " + _MEND,
     Concern.NEW_ERROR: "Unlike in the recording, {name} {detail}, as on malformed data or a failing service. " + _MEND,
     Concern.STAND_IN: (

@@ -77,7 +77,8 @@ class Replacement(Subject):
         self.warnings = list(self.rehearsal.warnings)
         self._read_grade()
         self.reusable = self.rehearsal.reused - self.inside
-        self.exact = not self.code.has_check or (self.code.description.setup.deterministic and not self._sampled)
+        steady = self.code.description.setup.deterministic and not (self._sampled or terms.user)
+        self.exact = not self.code.has_check or steady
         self._null_swaps = tuple(filter(None, map(self._null_swap, self.swaps)))
         self.had_null_swap = bool(self._null_swaps)
         self._leaks: dict[tuple[bool, int], Doubt | None] = {}
@@ -211,6 +212,7 @@ class Replacement(Subject):
             or doubts.new_error(self, seen)
             or doubts.stand_in(self, seen)
             or doubts.unauditable(self, seen, control)
+            or doubts.outside_write(self, control)
             or (None if self._sampled else self._leak(seen))
             or doubts.may_read_anything(self, seen)
         )

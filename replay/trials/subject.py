@@ -10,7 +10,7 @@ from typing import Any, final
 from msgspec import Struct
 
 from replay.engine.calls.side_calls import side_calls_of
-from replay.engine.plans import Plan
+from replay.engine.plans import Plan, User
 from replay.trials.determinism import same_result
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.terms import Terms
@@ -19,6 +19,7 @@ from replay.values.rewording import has_prose, has_words, joined, reframed
 from replay.wording import listing
 from replay.workers.requests import Loaded
 from replay.workers.runner import Runner
+from replay_store.errors import InputError
 from replay_store.records import FileRead, FileUse, Run, Step
 from replay_store.trees import StepTree
 
@@ -87,6 +88,18 @@ class Subject(ABC):
         self.targets = [tree.steps[number] for number in sorted(targets)]
         self.inside = frozenset(s.step for target in self.targets for s in [target, *tree.descendants(target.step)])
         self.around = frozenset(s.step for target in self.targets for s in tree.ancestors(target.step))
+        self.turns = [step for step in tree.children.get(None, ()) if step.is_whole_turn]
+        if terms.user and not self.turns:
+            raise InputError(f"--user is for a conversation, and run {run.id} is none. See session= of @replay.system.")
+
+    @cached_property
+    def turns_before(self) -> int:
+        """How many turns of a conversation had begun when the first target did."""
+        return sum(turn.event < self.targets[0].event for turn in self.turns) if self.targets else 1
+
+    @property
+    def user(self) -> User | None:
+        return User(self.terms.user, self.turns_before) if self.terms.user else None
 
     @abstractmethod
     def arms(self, *, exact: bool) -> tuple[Arm, Arm | None]:

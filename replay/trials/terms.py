@@ -8,6 +8,7 @@ from replay.engine.plans import Helper
 from replay.extras import require
 from replay.inputs.model_server import address
 from replay.stats.sequential import Rule
+from replay.workers.programs import Function, name_of
 from replay_store.errors import InputError
 
 
@@ -19,6 +20,8 @@ class Terms(Struct, frozen=True):
     metric: str | None = None
     """The score that is the outcome, in place of passing."""
     lower_is_better: bool = False
+    user: str | None = None
+    """MODULE:FUNCTION, which simulates the user in a conversation's later turns."""
 
     @staticmethod
     def given(
@@ -29,6 +32,8 @@ class Terms(Struct, frozen=True):
         base_url: str | None,
         metric: str = "passed",
         lower_is_better: bool = False,
+        *,
+        user: Function | None = None,
     ) -> "Terms":
         if not 0 < min_effect < 1:
             raise InputError(f"--min-effect is a share between 0 and 1, such as 0.3 for 30 points, not {min_effect}.")
@@ -44,7 +49,8 @@ class Terms(Struct, frozen=True):
         if helper:
             require("openai", "openai")
         score = None if metric == "passed" else metric
-        return Terms(Rule(min_effect, max_pairs, ranked=bool(score)), exact_wording, helper, score, lower_is_better)
+        rule, simulator = Rule(min_effect, max_pairs, ranked=bool(score)), user and name_of(user, absolute=True)
+        return Terms(rule, exact_wording, helper, score, lower_is_better, simulator)
 
     @property
     def outcome(self) -> str:
@@ -54,4 +60,4 @@ class Terms(Struct, frozen=True):
     def planned(self) -> dict[str, Any]:
         """Its part of an experiment's plan. The rest changes only which trials are run, and may itself change."""
         scored = {"metric": self.metric, "lower_is_better": self.lower_is_better} if self.metric else {}
-        return {"min_effect": self.rule.min_effect} | scored
+        return {"min_effect": self.rule.min_effect} | scored | ({"user": self.user} if self.user else {})

@@ -7,6 +7,7 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from replay.engine.playback.divergence import without_fresh_parts
+from replay.trials.determinism import same_value
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.ledger import Ledger, Side
 from replay.trials.subject import Arm, Observation, Subject, files_of
@@ -46,6 +47,11 @@ class TrialMaker:
         self._runner, self._subject = runner, subject
         self._reruns = 0
         self._keep_apart(subject.run)
+        if len(subject.turns) > subject.turns_before and subject.user is None:
+            self.warn(
+                f"The user's messages after turn {subject.turns_before} were replayed as recorded, though a person "
+                "might have answered otherwise. --user MODULE:FUNCTION lets a simulator answer instead."
+            )
 
     def _keep_apart(self, run: Run) -> None:
         """Runs that pass things through one file would read each other's."""
@@ -99,6 +105,8 @@ class TrialMaker:
         trial, end = self.ledger.enter(seen.made), seen.run.end
         self.warnings |= dict.fromkeys(end.details.warnings if end else ())
         self._keep_apart(seen.run)
+        if self._subject.turns and not same_value(self._runner.store, seen.run.input, self._subject.run.input):
+            raise Stopped(Doubt(Concern.CONVERSATION_WENT_ON))
         match fate_of(seen.made, self._subject.recording):
             case Fate.OUTAGE, why:
                 return f"an outage in {why}"

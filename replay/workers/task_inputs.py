@@ -32,6 +32,10 @@ def fit(system: System, where: str, tree: Any, from_csv: bool) -> bytes:
         value = decode(tree)
     except DecodeError as error:
         raise InputError(f"{where}: the input cannot be stored: {error}.") from None
+    if system.session is not None:
+        with suppress(ValueError, RecursionError, TypeError):
+            value = json.loads(value) if from_csv else value
+        return encode_result([_fitted(system, where, turn) for turn in turns_of(system, value, where)]).text
     parameters = system.parameters
     if parameters and from_csv:
         first = annotation_of(system.function, parameters[0].name)
@@ -41,12 +45,28 @@ def fit(system: System, where: str, tree: Any, from_csv: bool) -> bytes:
                 first is not Any and not _fits(value, first)
             ):
                 value = parsed
+    return encode_result(_fitted(system, where, value)).text
+
+
+def turns_of(system: System, task_input: Any, where: str) -> list[dict[str, Any]]:
+    """One call alone is a conversation of one turn."""
+    turns = task_input if isinstance(task_input, list) else [task_input]
+    if not turns or not all(isinstance(turn, dict) for turn in turns):
+        names = ", ".join(parameter.name for parameter in system.parameters)
+        raise InputError(f"{where}: the input of a conversation is a list of turns, each with the keys {names}.")
+    for number, turn in enumerate(turns, 1):
+        bind(system, turn, f"{where}, turn {number}")
+    return turns
+
+
+def _fitted(system: System, where: str, value: Any) -> Any:
+    parameters = system.parameters
     bind(system, value, where)
     if parameters and not system.takes_whole_input and isinstance(value, dict):
         value = {name: _converted(item, annotation_of(system.function, name)) for name, item in value.items()}
     elif parameters:
         value = _converted(value, annotation_of(system.function, parameters[0].name))
-    return encode_result(value).text
+    return value
 
 
 def _fits(value: Any, annotation: Any) -> bool:

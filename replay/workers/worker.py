@@ -1,6 +1,7 @@
 """Carries out one job, in a process that exists for it alone."""
 
 import asyncio
+import dataclasses
 import hashlib
 import inspect
 import os
@@ -17,6 +18,7 @@ from replay.engine import context, provenance, run_end
 from replay.engine.calls.styles import SYNC, collect, drive
 from replay.engine.clock import ProgramClock
 from replay.engine.context import INSIDE_REPLAY, Stop
+from replay.engine.conversations import Conversation
 from replay.engine.definitions import NOT_GIVEN, code_name, defined, source_digest
 from replay.engine.journal import Journal
 from replay.engine.playback.playback import Playback
@@ -81,8 +83,10 @@ def _load(program: Program, session: Session) -> System:
         with session.importing_program():
             system = System.of(programs.load(program.system, "system"))
             if program.check is not None:
-                system = System(system.function, programs.load(program.check, "check"), system.deterministic)
+                system = dataclasses.replace(system, check=programs.load(program.check, "check"))
             oracles = {swap.oracle: programs.load(swap.oracle, "oracle") for swap in session.plan.swaps if swap.oracle}
+            if user := session.plan.user:
+                oracles[user.function] = programs.load(user.function, "user")
     except Stop as stop:
         if stop.kind == "store":
             raise StoreError(stop.reason) from None
@@ -184,7 +188,11 @@ class _Attempt:
             session.world.start()
         except Stop:
             return self._report_stop()
-        task, call = self._task(row), self._call(system, self._task(row))
+        task, conversation = self._task(row), None
+        if system.session is not None:
+            turns = task_inputs.turns_of(system, self._task(row).input, f"Task {task.id}")
+            conversation = Conversation(session, system, turns)
+        call = conversation.play if conversation else self._call(system, self._task(row))
         self.link.imported()
 
         session.begin(self.began)
@@ -198,6 +206,8 @@ class _Attempt:
         with context.inside(session.root):
             reply = drive(SYNC.run(call))
         output = encode_result(reply.value)
+        if conversation and conversation.turns:
+            task = dataclasses.replace(task, input=conversation.turns[-1].input)
         session.wind_down(BACKGROUND_GRACE)
         if (blocked := Path(job.folder, ".blocked")).exists():
             session.stop("blocked", f"{blocked.read_text()} {how_to_classify()}")

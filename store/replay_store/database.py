@@ -16,7 +16,9 @@ from typing import Any, Literal
 
 from replay_store.errors import DamagedStore, InputError, NotFound, ReplayError, StoreError
 
-FORMAT = 1
+FORMAT = 2
+_READ_AS_IT_IS = 1
+"""The oldest format that needs no migration to be read."""
 APPLICATION_ID = int.from_bytes(b"RPLY")
 DEFAULT_PATH = Path("recordings/replay.db")
 
@@ -61,7 +63,7 @@ class Database:
             raise
 
     def _prepare(self, mode: OpenMode) -> None:
-        if self._format(mode) < FORMAT:
+        if self._format(mode) < (_READ_AS_IT_IS if mode == "read" else FORMAT):
             from replay_store.schema import migrate
 
             with self._turn():

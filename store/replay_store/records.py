@@ -12,7 +12,7 @@ from msgspec import Struct
 Ref = str | int
 """An encoded value: its JSON text if short, else its row in `contents`. `Store.tree` reads either."""
 
-Kind = Literal["agent", "model", "tool", "value"]
+Kind = Literal["agent", "model", "tool", "value", "turn"]
 Origin = Literal["live", "reused", "entered", "swapped"]
 Effect = Literal["read", "write", "irreversible"]
 Status = Literal["running", "finished", "error", "timeout", "interrupted", "blocked"]
@@ -62,6 +62,8 @@ class Setup(Struct, frozen=True, omit_defaults=True):
     """The id of the trace that it was imported from."""
     untimed: bool = False
     """That trace had no times, so those stored give only the order."""
+    open_ended: bool = False
+    """It is an application's conversation, to which turns may yet be added."""
     extra: dict[str, Any] = {}
 
 
@@ -303,6 +305,10 @@ class Step(Struct, frozen=True, kw_only=True, gc=False):
 
     # Joined on reading.
     end: StepEnd | None = None
+
+    @property
+    def is_whole_turn(self) -> bool:
+        return self.kind == "turn" and self.end is not None and self.end.ending in ("returned", "raised")
 
     @property
     def origin(self) -> Origin:

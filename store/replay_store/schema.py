@@ -107,6 +107,19 @@ def format_1(db: Database) -> None:
     db.execute("PRAGMA user_version = 1")
 
 
+@migrations()
+def format_2(db: Database) -> None:
+    """A conversation ends anew with each turn."""
+    db.execute("DROP TRIGGER run_ends_no_update")
+    db.execute(
+        """CREATE TRIGGER run_ends_no_update BEFORE UPDATE ON run_ends
+        WHEN NEW.run != OLD.run
+            OR NOT EXISTS (SELECT 1 FROM runs WHERE id = OLD.run AND setup LIKE '%"open_ended":true%')
+        BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END"""
+    )
+    db.execute("PRAGMA user_version = 2")
+
+
 def migrate(connection: sqlite3.Connection) -> None:
     """Bring a store, or an empty database, to the current format. Each migration is one transaction."""
     migrations.apply(Database(connection, execute_plugins=False))

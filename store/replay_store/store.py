@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import msgspec
+from msgspec.structs import replace
 
 from replay_store import processes
 from replay_store.codec.encode import Encoded, encode
@@ -53,6 +54,12 @@ class Store:
         """Commit a record from `records`, and give its id."""
         table = TABLES[type(record)]
         return self.database.insert(table.insert, table.row(record))
+
+    def move_end(self, end: RunEnd) -> None:
+        """Replace the end of a conversation. Nothing else in the log is ever changed."""
+        table = TABLES[RunEnd]
+        settings = ", ".join(f"{column} = ?" for column in table.columns)
+        self.database.insert(f"UPDATE run_ends SET {settings} WHERE run = ?", [*table.row(end), end.run])
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -150,16 +157,28 @@ class Store:
                 status = end.status if end else "running" if processes.is_alive(row[owner]) else "interrupted"
                 passed = None if row[-1] is None else bool(row[-1])
                 runs.append(starts.record(row[:split], end=end, status=status, passed=passed))
-        return runs
+        return [self._with_turns(run) if run.setup.open_ended else run for run in runs]
+
+    def _with_turns(self, run: Run) -> Run:
+        """Its row holds only its first turn."""
+        said = b",".join(self.text(step.input) for step in self.turns(run.id))
+        return replace(run, input=f"[{said.decode()}]") if said else run
 
     # Steps
 
     def steps(self, run: int, first: int = 1, last: int = _LAST_STEP) -> list[Step]:
         """A run's steps in the order they started. Values are not read until asked for."""
+        return self._steps(run, first, last)
+
+    def turns(self, run: int) -> list[Step]:
+        """Those of a conversation that were not cut short."""
+        return [step for step in self._steps(run, 1, _LAST_STEP, "AND s.kind = 'turn'") if step.is_whole_turn]
+
+    def _steps(self, run: int, first: int, last: int, only: str = "") -> list[Step]:
         starts, ends = TABLES[Step], TABLES[StepEnd]
         rows = self.database.rows(
-            f"""SELECT {starts.select("s")}, {ends.select("e")}
-            FROM step_starts s LEFT JOIN step_ends e ON e.id = s.id WHERE s.id BETWEEN ? AND ? ORDER BY s.id""",
+            f"""SELECT {starts.select("s")}, {ends.select("e")} FROM step_starts s LEFT JOIN step_ends e ON e.id = s.id
+            WHERE s.id BETWEEN ? AND ? {only} ORDER BY s.id""",
             (step_id(run, min(max(first, 1), _LAST_STEP)), step_id(run, min(max(last, 0), _LAST_STEP))),
         )
         split = len(starts.columns)
@@ -183,6 +202,15 @@ class Store:
             (step_id(run, 1), step_id(run, _LAST_STEP)),
         )
         return int(found[0][0]) if found else 0
+
+    def last_numbers(self, run: int) -> tuple[int, int]:
+        """Of its last step and its last event."""
+        [(step, event)] = self.database.rows(
+            """SELECT max(s.step), max(coalesce(e.event, s.event))
+            FROM step_starts s LEFT JOIN step_ends e ON e.id = s.id WHERE s.id BETWEEN ? AND ?""",
+            (step_id(run, 1), step_id(run, _LAST_STEP)),
+        )
+        return step or 0, event or 0
 
     def messages(self, run: int) -> list[tuple[int, str, Ref, Ref | None, str | None]]:
         """Each step's number, name, input, output and error: much quicker than `steps`, for searching."""
@@ -219,6 +247,10 @@ class Store:
 
     def notes(self, kind: str | None = None, *, key: str | None = None, run: int | None = None) -> list[Note]:
         return self._select(Note, kind=kind, key=key, run=run)
+
+    def latest_note(self, kind: str, key: str) -> Note | None:
+        [(latest,)] = self.database.rows("SELECT max(id) FROM notes WHERE kind = ? AND key = ?", [kind, key])
+        return next(iter(self._select(Note, id=latest or 0)), None)
 
     def experiments(self, kind: str | None = None, *, digest: str | None = None) -> list[Experiment]:
         table = TABLES[Experiment]

@@ -19,6 +19,7 @@ from replay_cli.terminal.causes import ending, grounds, left_out, verdict
 @click.option("--with-model", metavar="NAME", help="Send each step's model calls to this model.")
 @click.option("--each", is_flag=True, help="Go on until every run has a verdict of its own.")
 @options.sequential
+@options.user
 @options.metric
 @options.trials
 def command(runs: tuple[str, ...], as_json: bool, **given: Any) -> None:

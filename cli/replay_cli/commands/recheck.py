@@ -23,6 +23,7 @@ from replay_cli.terminal.causes import ending, left_out, verdict
 )
 @options.config
 @options.sequential
+@options.user
 @options.trials
 def command(runs: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """After a change, run the labelled failures again: is each fixed, the same, or moved?

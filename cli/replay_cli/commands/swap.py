@@ -45,6 +45,7 @@ _CHANGES = 8
     help="Run live what a pilot reaches, or all later steps.",
 )
 @options.sequential
+@options.user
 @options.metric
 @options.trials
 def command(edit: bool, as_json: bool, **given: Any) -> None:

@@ -52,7 +52,7 @@ class Change(Subject):
         self.known_changes = versions.changes(run, self.code, config)
         """Those that show before any trial."""
         self.passed = not run.failed
-        self.exact = self.code.description.setup.deterministic and run.setup.deterministic
+        self.exact = self.code.description.setup.deterministic and run.setup.deterministic and not terms.user
 
     def changes(self, trials: Iterable[Observation]) -> list[str]:
         edited = (f"the source of {step.name}" for seen in trials for step in self._edited(seen))

@@ -63,6 +63,7 @@ def recheck(
     exact_wording: bool = False,
     helper_model: str | None = None,
     base_url: str | None = None,
+    user: Function | None = None,
     system: Function | None = None,
     check: Function | None = None,
     clock: Clock = "recorded",
@@ -77,7 +78,7 @@ def recheck(
     with the old code, which is the best control. `passing` tasks that passed are run again too. Failures
     that moved, and tasks that broke, go into the queue of `annotate`.
     """
-    terms = Terms.given(min_effect, max_pairs, exact_wording, helper_model, base_url)
+    terms = Terms.given(min_effect, max_pairs, exact_wording, helper_model, base_url, user=user)
     rule = terms.rule
     if passing < 0:
         raise InputError(f"--passing must be 0 or more, not {passing}.")

@@ -48,6 +48,7 @@ def swap(
     exact_wording: bool = False,
     helper_model: str | None = None,
     base_url: str | None = None,
+    user: Function | None = None,
     metric: str = "passed",
     lower_is_better: bool = False,
     system: Function | None = None,
@@ -66,11 +67,14 @@ def swap(
     what `oracle` returns for the step's arguments. With none, it is the one in a label of that step.
 
     A fix that a model reads must also win when both replies are reworded: by rule, or by `helper_model` at `base_url`.
-    `exact_wording` skips that. `metric` makes a score of the check the outcome.
+    `exact_wording` skips that. `metric` makes a score of the check the outcome. In a conversation, `user` simulates
+    the user's later messages.
 
     Raises NotReproduced if the run does not replay to itself.
     """
-    terms = Terms.given(min_effect, max_pairs, exact_wording, helper_model, base_url, metric, lower_is_better)
+    terms = Terms.given(
+        min_effect, max_pairs, exact_wording, helper_model, base_url, metric, lower_is_better, user=user
+    )
     if reach not in ("pilot", "later"):
         raise InputError(f"--reach is pilot or later, not {reach!r}.")
     source = Source(

@@ -6,7 +6,7 @@ from typing import Any
 from replay.engine.definitions import Definition, arguments_for
 from replay.engine.state.mutations import ATOMS
 from replay_store.codec import classes, secrets
-from replay_store.codec.encode import Encoded, encode_arguments
+from replay_store.codec.encode import Encoded, encode_arguments, encode_result
 
 
 class Call:
@@ -28,11 +28,11 @@ class Call:
         recorded = self.arguments if view is None else view(self.arguments)
         for path in self.definition.ignore:
             recorded = _without(recorded, path.split("."))
-        return encode_arguments(recorded)
+        return encode_result(recorded) if self.definition.turn else encode_arguments(recorded)  # A turn's is rebuilt.
 
     @property
     def key(self) -> tuple[str, str, str]:
-        return self.definition.kind, self.name, self.digest
+        return self.definition.stored_kind, self.name, self.digest
 
     def mutable_arguments(self) -> dict[str, Any]:
         """The arguments in which changes are looked for. An agent's ignored ones count: it is entered."""

@@ -58,7 +58,7 @@ class SideCalls:
 
     def note_outage(self, frame: Frame, request: Hashable, what: str | None) -> None:
         """A later note on the same request replaces this."""
-        if frame.whose in ("check", "oracle"):
+        if frame.whose in ("check", "oracle", "user"):
             self._outages[request] = what and f"the {frame.whose}: {what}"
 
     def make(self, frame: Frame, definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

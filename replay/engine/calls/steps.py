@@ -68,7 +68,7 @@ class OpenStep:
         self.call = call
         self.definition = definition = call.definition
         self.frame = Frame(session, self)
-        self.agent: str | None = call.name if definition.kind == "agent" else parent and parent.agent
+        self.agent: str | None = call.name if definition.stored_kind == "agent" else parent and parent.agent
         self.usage = Usage()
         self.used: dict[str, str | None] = {}
         self.troubles: dict[Hashable, tuple[str, ...]] = {}
@@ -206,7 +206,7 @@ class OpenStep:
         return session.journal.start(
             Step(
                 parent=self.parent and self.parent.number,
-                kind=definition.kind,
+                kind=definition.stored_kind,
                 name=call.name,
                 agent=self.agent,
                 digest=call.digest,

@@ -32,7 +32,9 @@ class Salvage:
         self._store = store
         # A call that ended in an outage is left out, so that it is matched with the retry which made it good.
         self._matchers = [
-            Matcher(StepTree([step for step in store.steps(run) if step.kind == "agent" or not _is_outage(step)]))
+            Matcher(
+                StepTree([step for step in store.steps(run) if step.kind in ("agent", "turn") or not _is_outage(step)])
+            )
             for run in sorted(attempts, reverse=True)
         ]
         self._overlapped = [overlapping(matcher.tree) for matcher in self._matchers]

@@ -41,7 +41,7 @@ def predecessors(tree: StepTree) -> dict[int, list[Step]]:
     def branch(step: Step) -> list[tuple[int | None, str]]:
         return [(each.parent, each.opening.lane) for each in [step, *tree.ancestors(step.step)] if each.opening.lane]
 
-    users = [step for step in tree.steps.values() if step.end and step.end.closing.world and step.kind != "agent"]
+    users = [s for s in tree.steps.values() if s.end and s.end.closing.world and s.kind not in ("agent", "turn")]
     since_write: defaultdict[str, list[Step]] = defaultdict(list)
     found: defaultdict[int, list[Step]] = defaultdict(list)
     for starts, step in events(users):

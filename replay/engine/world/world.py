@@ -117,7 +117,8 @@ class World:
                 raise InputError(f"The state of {held.copy.name} was not recorded. {recorded['problem']}")
             else:
                 self.put(held, recorded["state"])
-            self._note(held, moment, state=held.state)
+            if self.session.journal.turn == 1:
+                self._note(held, moment, state=held.state)
 
     def _refuse_overlap(self, held: Held) -> None:
         for other in self.all():

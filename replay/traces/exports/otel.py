@@ -103,6 +103,7 @@ def _described(step: Step, given: Any, output: Any) -> tuple[str, Object]:
         "model": ("chat", facts.model),
         "tool": ("execute_tool", step.name),
         "value": (None, step.name),
+        "turn": (None, step.name),
     }[step.kind]
     attributes: Object = {
         "gen_ai.operation.name": operation,
