@@ -5,7 +5,7 @@ import math
 from replay.stats.sequential import THRESHOLD
 
 
-def is_better(attempts: int, turns: int, chance: float, suspects: int = 1) -> bool:
+def is_better(attempts: int, turns: int, chance: float, suspects: float = 1) -> bool:
     """By an e-process against "it turns at most this often"."""
     wealth = sum(_ratio(attempts, turns, 1 - (1 - chance) / cut, chance) for cut in (2, 50)) / 2
     return wealth >= THRESHOLD * suspects

@@ -93,10 +93,12 @@ class Rule(NamedTuple):
 
     min_effect: float = 0.5
     max_pairs: int = 40
-    suspects: int = 1
-    """How many steps of the run are being tested; each then needs that many times the evidence."""
+    suspects: float = 1
+    """How many steps of the run share the error with this one; it then needs that many times the evidence."""
     ranked: bool = False
     """The outcome is a score."""
+    expected: bool = False
+    """Other trials have made a fix likely, so the pairs lean that way as soon as the substitute is ahead."""
 
     def finding(self, tally: Tally) -> Finding:
         if self._evidence(tally, 0) >= THRESHOLD * self.suspects:
@@ -104,7 +106,7 @@ class Rule(NamedTuple):
         return Finding.LESS if self._evidence(tally.exchanged(), -self.min_effect) >= THRESHOLD else Finding.NEITHER
 
     def leans(self, tally: Tally) -> bool:
-        return self._evidence(tally, 0) >= LEANING
+        return (self.expected and tally.substitute > tally.control) or self._evidence(tally, 0) >= LEANING
 
     def _evidence(self, tally: Tally, d: float) -> float:
         return ranked_evidence(tally, d) if self.ranked else evidence(tally, d)

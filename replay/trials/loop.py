@@ -27,15 +27,23 @@ from replay.trials.subject import Subject
 from replay.workers.runner import Runner
 
 
-def conduct(runner: Runner, comparisons: Sequence[Comparison[Subject]], rule: Rule) -> Ruling:
-    """Within an experiment that has begun. It goes on from the trials that the comparisons have."""
+def conduct(
+    runner: Runner,
+    comparisons: Sequence[Comparison[Subject]],
+    rule: Rule,
+    give_up: Callable[[Evidence, Rule], bool] | None = None,
+) -> Ruling:
+    """Within an experiment that has begun. It goes on from the trials that the comparisons have.
+
+    `give_up` may end it while it still wants trials, and so only ever with no verdict.
+    """
     allowance.require(runner, comparisons, rule)
     _each(runner, comparisons, Comparison.begin)
     while True:
         _even_out(runner, comparisons)
         evidence = evidence_of(comparisons, runner.budget.exhausted)
         ruling = verdict(evidence, rule)
-        if not isinstance(ruling, Objection) or ruling.remedy is None:
+        if not isinstance(ruling, Objection) or ruling.remedy is None or (give_up and give_up(evidence, rule)):
             return ruling
         _each(runner, comparisons, _work_for(ruling.remedy, evidence, rule))
 

@@ -90,7 +90,7 @@ class Replacement(Subject):
         self,
         swaps: Sequence[Swap],
         *,
-        suspects: int = 1,
+        suspects: float = 1,
         reroll: bool | None = None,
         every_call: bool = False,
         spare_replies: Sequence[bytes] = (),
