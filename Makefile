@@ -24,7 +24,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .venv-frameworks/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-frameworks
 	$(FRAMEWORKS)/pip install -q -e '.[autogen,langgraph,openai-agents,pydantic-ai]' hypothesis pytest vcrpy \
-		'mcp<2' langchain-mcp-adapters pytest-xdist
+		'mcp<2' langchain-mcp-adapters langgraph-checkpoint-sqlite pytest-xdist
 	$(FRAMEWORKS)/pip install -q 'mcp<2' 'pydantic-ai-slim[mcp]' # Apart, or pip tries the newest release and gives up.
 	touch $@
 

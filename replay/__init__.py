@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from replay.capture.recording import recording as recording
     from replay.capture.resources.directory import Directory as Directory
     from replay.capture.resources.memory import Memory as Memory
+    from replay.capture.resources.postgres.resource import Postgres as Postgres
     from replay.capture.resources.sqlite import Sqlite as Sqlite
     from replay.causes.batch import batch as batch
     from replay.causes.blame.blame import blame as blame
@@ -55,6 +56,7 @@ _LAZY = {
     "Memory": "capture.resources.memory",
     "NotReproduced": "recordings.verify",
     "Resource": "engine.world.resource",
+    "Postgres": "capture.resources.postgres.resource",
     "Sqlite": "capture.resources.sqlite",
     "ablate": "ablation.ablate",
     "agents": "judges.agents",

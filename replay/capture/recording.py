@@ -17,6 +17,7 @@ from replay.engine.journal import Journal, report_loss
 from replay.engine.plans import Plan
 from replay.engine.session import Session
 from replay.engine.systems import System
+from replay.engine.world import sharing
 from replay.inputs.tasks import Task
 from replay_store import processes
 from replay_store.codec.decode import decode
@@ -154,6 +155,7 @@ class Recording:
         """A run that outlives the block is still recorded to its end."""
         if self._left and not self._open and (store := self._store) is not None:
             self._store = None
+            sharing.release(store)
             store.close()
 
 

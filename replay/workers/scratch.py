@@ -41,6 +41,12 @@ def _sweep(folder: Path) -> None:
 
 
 def remove(folder: str | Path) -> None:
+    """And the databases that a killed run had made on a server, of which it left notes."""
+    for note in [*Path(folder).glob("*.postgres"), *Path(folder).glob("*/*.postgres")]:
+        with suppress(ImportError):
+            from replay.capture.resources.postgres import servers
+
+            servers.drop(note)
     shutil.rmtree(folder, ignore_errors=True)
     if os.path.exists(folder):  # The program made a folder read-only.
         for parent, children, _ in os.walk(folder):

@@ -29,6 +29,7 @@ _PLOT_WIDTH, _REPLY_WIDTH, _REPLIES = 50, 400, 3
     help=f"Try at most this many pairs of steps in a run. Default: {MAX_COMBINATIONS}.",
 )
 @options.sequential
+@options.user
 @options.metric
 @options.trials
 def command(runs: tuple[str, ...], with_run: str | None, as_json: bool, **given: Any) -> None:

@@ -37,7 +37,7 @@ class Sqlite(OnDisk):
 
 
 class _SqliteCopy(Copy):
-    on_disk = True
+    on_disk = is_shareable = True
 
     def __init__(self, database: Sqlite, world: World) -> None:
         super().__init__(database)
@@ -72,6 +72,9 @@ class _SqliteCopy(Copy):
                 scan.add(name, _hide(chunk if at else _with_counters(chunk, 0)))
         self._image, self._manifest = image, scan.manifest
         return scan
+
+    def forget(self) -> None:
+        self._image, self._manifest, self._version = b"", {}, None
 
     def _check_size(self) -> None:
         if self._file.stat().st_size > MAX_BYTES:

@@ -48,6 +48,7 @@ def blame(
     exact_wording: bool = False,
     helper_model: str | None = None,
     base_url: str | None = None,
+    user: Function | None = None,
     metric: str = "passed",
     lower_is_better: bool = False,
     max_combinations: int = MAX_COMBINATIONS,
@@ -66,7 +67,9 @@ def blame(
 
     A run that cannot be searched is `skipped`. If none can be, the first one's error is raised.
     """
-    terms = Terms.given(min_effect, max_pairs, exact_wording, helper_model, base_url, metric, lower_is_better)
+    terms = Terms.given(
+        min_effect, max_pairs, exact_wording, helper_model, base_url, metric, lower_is_better, user=user
+    )
     if max_combinations < 0:
         raise InputError(f"--max-combinations must be 0 or more, not {max_combinations}.")
     supply = Supply(oracle, with_run, with_model, agent)

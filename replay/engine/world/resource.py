@@ -60,6 +60,9 @@ class Resource:
         """
         raise NotImplementedError(f"{type(self).__name__} needs a restore() method")
 
+    def clean_up(self) -> None:
+        """The run is over: remove what `restore` made outside its folder. Not called if the run is killed."""
+
     def _copy(self, world: "World") -> "Copy":
         return Copy(self)
 
@@ -74,6 +77,9 @@ class Copy:
 
     on_disk = False
     """It is reached only through `location`, and so is not made until someone asks for that."""
+    is_shareable = False
+    """One may serve all the runs of an application, since `scan` gives None where nothing has changed."""
+    _was_restored = False
 
     def __init__(self, resource: Resource) -> None:
         self.resource = resource
@@ -87,10 +93,14 @@ class Copy:
             scan.add(name, secrets.hide_in_file(data))
         return scan
 
+    def forget(self) -> None:
+        """The next scan is to give every part."""
+
     def restore(self, state: str, states: States, location: Path, shared: Path) -> None:
         """`shared` is a folder in which the runs of one command may leave things for each other."""
         parts = {name: secrets.reveal_bytes(states.part(entry)) for name, entry in states.manifest(state).items()}
         location.mkdir(exist_ok=True)
+        self._was_restored = True
         self.resource.restore(parts, location)
 
     def changes(self, before: Manifest, after: Manifest, states: States) -> list[Change]:
@@ -124,10 +134,25 @@ class Copy:
         """Put whatever else a person would want to look at in a copy that is kept."""
 
     def close(self) -> None:
-        pass
+        if self._was_restored:
+            self.resource.clean_up()
 
 
-class OnDisk(Resource):
+class Located(Resource):
+    """One that the program reaches by an address, so that a private copy need not be made until that is asked for."""
+
+    def _private_location(self) -> Path | None:
+        if (world := current_world()) is not None:
+            return world.reach(self)
+        if PRIVATE_PATHS not in os.environ:
+            return None
+        private = json.loads(os.environ[PRIVATE_PATHS]).get(str(self._identity))
+        if private is None:
+            raise ReplayError(f"{self.name} has no private copy in this process. Start it from a tool with uses=.")
+        return Path(private)
+
+
+class OnDisk(Located):
     def __init__(self, path: str | os.PathLike[str], *, name: str | None = None) -> None:
         self._real = Path(path).expanduser().resolve()
         self.name = name or self._real.name
@@ -135,14 +160,7 @@ class OnDisk(Resource):
     @property
     def path(self) -> Path:
         """Where to find it: the private copy in a run that a command started, else the real one."""
-        if (world := current_world()) is not None:
-            return world.reach(self) or self._real
-        if PRIVATE_PATHS not in os.environ:
-            return self._real
-        private = json.loads(os.environ[PRIVATE_PATHS]).get(str(self._real))
-        if private is None:
-            raise ReplayError(f"{self.name} has no private copy in this process. Start it from a tool with uses=.")
-        return Path(private)
+        return self._private_location() or self._real
 
     @property
     def _identity(self) -> Hashable:

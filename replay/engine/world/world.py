@@ -4,15 +4,15 @@ import json
 import os
 import threading
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from replay.engine.context import current
 from replay.engine.provenance import now
-from replay.engine.world import guard
-from replay.engine.world.resource import MAX_CHANGES, PRIVATE_PATHS, Copy, OnDisk, Resource, declared
+from replay.engine.world import guard, sharing
+from replay.engine.world.resource import MAX_CHANGES, PRIVATE_PATHS, Copy, Located, Resource, declared
 from replay.engine.world.states import States
 from replay_store.codec import places
 from replay_store.codec.exceptions import summary
@@ -38,6 +38,7 @@ class Held:
     made: bool = False
     """Until it is, only `state` moves on."""
     lost: bool = False
+    shared: sharing.Shared | None = None
 
 
 class World:
@@ -88,9 +89,12 @@ class World:
                 file = f"{namesakes + 1}-" * bool(namesakes) + copy.name.replace("/", "_").lstrip(".")
                 key = f"{copy.key} #{twins + 1}" if twins else copy.key
                 held = Held(resource._identity, key, copy, self.folder and self.folder / (file or "resource"))
+                if self.folder is None and copy.is_shareable and (store := self.session.journal.store_if_any):
+                    held.shared = sharing.hold(store, held.identity, copy)
+                    held.copy = held.shared.copy
                 self._begin(held)
                 self._held[held.identity] = held
-                if copy.on_disk:
+                if isinstance(held.identity, Path):
                     if self.folder is not None:
                         guard.install()
                     paths = [str(path) for path in (held.identity, held.location) if path]
@@ -117,8 +121,8 @@ class World:
                 raise InputError(f"The state of {held.copy.name} was not recorded. {recorded['problem']}")
             else:
                 self.put(held, recorded["state"])
-            if self.session.journal.turn == 1:
-                self._note(held, moment, state=held.state)
+            if not self.has_noted(held.key):
+                self._note(held.key, moment, state=held.state)
 
     def _refuse_overlap(self, held: Held) -> None:
         for other in self.all():
@@ -129,13 +133,26 @@ class World:
                         f"Declare only {outer.copy.name}, or give that ignore=[{inner.identity.name + '*'!r}]."
                     )
 
-    def _note(self, held: Held, moment: str, **body: str) -> None:
+    def has_noted(self, key: str) -> bool:
+        """Whether an earlier turn of an application's conversation has recorded its start."""
+        journal = self.session.journal
+        return journal.turn > 1 and any(note.key == key for note in journal.store.notes(NOTE, run=journal.run))
+
+    def recorded_state(self, key: str) -> str | None:
+        """For state that is no resource, and of which only the start is kept. So is `note_start`."""
+        state: str | None = self._recorded.get((key, "start"), {}).get("state")
+        return state
+
+    def note_start(self, key: str, state: str) -> None:
+        self._note(key, "start", state=state)
+
+    def _note(self, key: str, moment: str, **body: str) -> None:
         journal = self.session.journal
         journal.attempt(
             lambda: journal.store.append(
                 Note(
                     kind=NOTE,
-                    key=held.key,
+                    key=key,
                     run=journal.run,
                     body=journal.store.keep({"at": moment} | body),
                     created_at=now(),
@@ -157,7 +174,7 @@ class World:
             if self.folder is None:
                 held.lost = True
                 self.session.warn(f"This run cannot be replayed. {reason}")
-                self._note(held, "start", problem=reason)
+                self._note(held.key, "start", problem=reason)
                 return
             frame = current()
             kind: StopKind = (
@@ -175,7 +192,7 @@ class World:
         """The program is about to use a resource. Gives where its private copy is, if it has one."""
         if self.session.closed and self.folder is None:
             return None
-        if not self.started and not isinstance(resource, OnDisk):
+        if not self.started and not isinstance(resource, Located):
             return None
         held = self._held.get(resource._identity) or self.hold(resource)
         if not held.made:
@@ -199,8 +216,19 @@ class World:
         held.made = True
 
     def _scan(self, held: Held) -> None:
-        if (scan := held.copy.scan()) is not None:
-            held.state = self.states.keep(scan, self.states.manifest(held.state) if held.state else {})
+        if held.shared is None:
+            held.state = self._state_of(held.copy, held.state)
+        elif self.session.journal.writing:
+            with held.shared.turn:
+                before, held.shared.state = held.shared.state, ""  # Until what it sees now is in the store.
+                held.state = self._state_of(held.copy, before)
+                held.shared.state = held.state if self.session.journal.writing else ""
+
+    def _state_of(self, copy: Copy, before: str) -> str:
+        if not before:
+            copy.forget()
+        scan = copy.scan()
+        return before if scan is None else self.states.keep(scan, self.states.manifest(before) if before else {})
 
     def look(self, held: Held) -> str:
         """Its state now. It is read again each time, as any code may have changed it."""
@@ -221,7 +249,7 @@ class World:
         after = self.look(held)
         if after == before or held.lost:
             return Touch(held.copy.name, before)
-        with self._guard:
+        with self._guard, held.shared.turn if held.shared else nullcontext():
             changes = held.copy.changes(self.states.manifest(before), self.states.manifest(after), self.states)
         if len(changes) > MAX_CHANGES:
             changes[MAX_CHANGES:] = [Change("and more")]
@@ -236,4 +264,8 @@ class World:
 
     def close(self) -> None:
         for held in self._held.values():
-            held.copy.close()
+            try:
+                if held.shared is None:
+                    held.copy.close()
+            except Exception as error:
+                self.session.warn(f"Cleaning up after {held.copy.name} failed: {summary(error)}")
