@@ -87,6 +87,31 @@ class Frame:
         assert self.session is not None
         return self.session.stop(kind, reason, self.step)
 
+    def reframed(self, request: Any) -> Any:
+        """What a model is asked here, reworded, if a challenge calls for that and it has prose. Else None."""
+        if self.session is None or (rewording := self.session.plan.rewording) is None:
+            return None
+        step = None if self.hidden else self.step
+        is_worn = step is not None and step.definition.kind == "model" and step.call.digest in rewording.worn
+        if not (is_worn or (rewording.for_check and self.whose == "check")):
+            return None
+        from replay.values.rewording import reframed
+
+        if (changed := reframed(request, f"{rewording.seed}/{step and step.number}")) is request:
+            return None
+        self.session.note_reworded(request=True)
+        return changed
+
+    def reframed_arguments(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], *, lists: bool
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The same for a model function's texts and, with `lists`, its conversations, which are then copies."""
+
+        def each(value: Any) -> Any:
+            return ((type(value) is str or (lists and type(value) is list)) and self.reframed(value)) or value
+
+        return tuple(map(each, args)), {name: each(value) for name, value in kwargs.items()}
+
     def note_outage(self, request: Hashable, what: str | None) -> None:
         """For a request that is no step's. None if it was served."""
         if self.session is not None:

@@ -57,6 +57,8 @@ class Rewording(Struct, frozen=True):
     worn: frozenset[str] = frozenset()
     """The digests of what models were asked with no rewording. One that is asked just that again has rolled no dice,
     as when the program passes on only a part of the reply, and so its request is reworded instead."""
+    for_check: bool = False
+    """What the check asks a model is reworded too."""
 
 
 class User(Struct, frozen=True):

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from replay.engine.plans import Plan, Swap
 from replay.stats.sequential import Tally
+from replay.trials import hidden_state
 from replay.trials.determinism import SAMPLES
 from replay.trials.evidence import Concern, Doubt, Pair
 from replay.trials.history import History
@@ -98,7 +99,14 @@ class Arms:
                 self._widen(grew.seen)
             else:
                 self.reach |= self.subject.reach_of(self.first.missed)
+                if writers := self._could_rewrite(self.first) - self._warmed:
+                    self.join(frozenset(), writers)
         return self.first
+
+    def _could_rewrite(self, seen: Observation) -> Reach:
+        """Reused steps whose files have since been overwritten, and that can be run to write them again."""
+        writers = {number for each in hidden_state.stale_files(self.subject, seen).values() for number in each}
+        return frozenset(s.step for s in seen.reused if s.step in writers and self.subject.can_be_audited(s))
 
     def alone(self, side: Side, arm: Arm) -> Observation:
         self.next_stage()

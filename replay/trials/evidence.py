@@ -40,6 +40,8 @@ class Concern(Enum):
     STAND_IN = auto()
     FIRED = auto()
     LEFT_FILE = auto()
+    STALE_FILE = auto()
+    REGRADED = auto()
     NEVER_FILLED = auto()
     OUTSIDE_WRITE = auto()
     OLD_REPLY_GOT_THROUGH = auto()

@@ -69,8 +69,13 @@ _WORDS = {
     Concern.LEFT_FILE: (
         "Run {run} left the file {detail}, and later trials of both arms may have gone by it. " + _OWN_COPY
     ),
+    Concern.STALE_FILE: "Run {run} may have gone by the file {detail} as an earlier run left it. " + _OWN_COPY,
+    Concern.REGRADED: (
+        "Run {run}, a control, did all as recorded and got the other grade. Either the check is unsteady, or it reads "
+        "something that other trials leave behind, such as a cache."
+    ),
     Concern.NEVER_FILLED: (
-        "{name} now answers its recorded input otherwise, perhaps for want of what {detail} once stored: that is "
+        "{name} finds nothing, or not what it did, perhaps for want of what {detail} once stored: that is "
         'irreversible, and so was not run. Declare {detail} effect="read" if it changes nothing outside the process, '
         "or hold that state in a resource."
     ),

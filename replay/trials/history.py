@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from replay.engine.playback.divergence import without_fresh_parts
-from replay.trials import doubts
+from replay.trials import doubts, hidden_state
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.subject import Observation, Subject
 from replay_store.records import Step
@@ -25,7 +25,7 @@ class History:
         for step in self._live_tools(seen):
             self._replies[step.name, step.digest][seen.run.id] = doubts.own_words(subject, step)
         for path, use in seen.files.items() if subject.turned(seen.run) else ():
-            if use.digest is not None and without_fresh_parts(path) == path:
+            if use.writers and use.digest is not None and without_fresh_parts(path) == path:
                 self._left.setdefault(path, seen.run.id)
 
     def trouble(self, seen: Observation, control: Observation | None, *, exact: bool) -> Doubt | None:
@@ -42,20 +42,23 @@ class History:
         return (step for step in seen.steps if step.kind == "tool" and step.origin == "live" and step.end)
 
     def _left_over(self, seen: Observation) -> Doubt | None:
-        """Unless a trial wrote the file afresh, it may have gone by it. That it is there can be seen without a read."""
         for path, first in self._left.items():
-            if first < seen.run.id and ((use := seen.files.get(path)) is None or use.found):
+            if first < seen.run.id and seen.may_have_found(path):
                 return Doubt(Concern.LEFT_FILE, detail=path, run=first)
         return None
 
     def _never_filled(self, seen: Observation, exact: bool) -> Doubt | None:
-        """A tool that keeps giving one new reply to its recorded input may lack what an earlier one once put there."""
+        """A tool that finds nothing, or keeps giving one new reply to its recorded input, may lack what an earlier one
+        once put there."""
         subject = self._subject
-        skipped = [step for step in seen.reused if step.step in subject.irreversible]
-        for step in self._live_tools(seen) if skipped else ():
+        skipped = [
+            step for step in seen.reused if step.step in subject.irreversible and hidden_state.is_unwatched(step)
+        ]
+        for step in filter(hidden_state.is_unwatched, self._live_tools(seen)) if skipped else ():
             was, said = subject.source_of(step), self._replies[step.name, step.digest]
-            if was and was.digest == step.digest and skipped[0].event < was.event and doubts.is_unwatched(step):
-                steady = len(set(said.values())) == 1 and (exact or len(said) > 1)
-                if steady and doubts.own_words(subject, was) not in said.values():
+            if was and skipped[0].event < was.event and step.opening.effect == "read":
+                steady = was.digest == step.digest and len(set(said.values())) == 1 and (exact or len(said) > 1)
+                is_empty = subject.store.plain(step.end and step.end.output) in (None, "", [], {})
+                if is_empty or (steady and doubts.own_words(subject, was) not in said.values()):
                     return Doubt(Concern.NEVER_FILLED, step.name, skipped[0].name)
         return None

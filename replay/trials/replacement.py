@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from replay.engine.plans import Clock, Swap, callee_of
 from replay.engine.playback.divergence import Divergence
 from replay.recordings.verify import NotReproduced, plan_of, rehearse
-from replay.trials import doubts, side_effects
+from replay.trials import doubts, hidden_state, side_effects
 from replay.trials.determinism import SAMPLES
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.explanations import explain
@@ -191,7 +191,12 @@ class Replacement(Subject):
         return [] if self._sampled else list(filter(None, (side_effects.of(self, each) for each in self.targets)))
 
     def trouble(self, seen: Observation, control: Observation | None) -> Doubt | None:
-        return doubts.death(self, seen) or next(iter(self.side_effects), None) or self._trouble_in(seen, control)
+        return (
+            doubts.regraded(self, control)
+            or doubts.death(self, seen)
+            or next(iter(self.side_effects), None)
+            or self._trouble_in(seen, control)
+        )
 
     def trouble_in_probe(self, seen: Observation) -> Doubt | None:
         """A probe replaces many replies at once, so what each target did besides replying is left to its own swap.
@@ -208,19 +213,20 @@ class Replacement(Subject):
     def _trouble_in(self, seen: Observation, control: Observation | None) -> Doubt | None:
         return (
             (doubts.unanswered_call(self, seen, self.swaps) if self.every_call and not self.reroll else None)
-            or doubts.lost_state(self, seen)
+            or hidden_state.lost_state(self, seen)
             or doubts.new_error(self, seen)
             or doubts.stand_in(self, seen)
-            or doubts.unauditable(self, seen, control)
-            or doubts.outside_write(self, control)
+            or hidden_state.unauditable(self, seen, control)
+            or hidden_state.outside_write(self, control)
+            or hidden_state.stale_file(self, seen)
             or (None if self._sampled else self._leak(seen))
-            or doubts.may_read_anything(self, seen)
+            or hidden_state.may_read_anything(self, seen)
         )
 
     def _leak(self, seen: Observation) -> Doubt | None:
         """It reads every value of a trial, so one trial stands for all that are of its sort."""
         if (sort := (self.changed_nothing(seen), len(seen.reused))) not in self._leaks:
-            self._leaks[sort] = doubts.old_reply_got_through(self, seen)
+            self._leaks[sort] = hidden_state.old_reply_got_through(self, seen)
         return self._leaks[sort]
 
     def bias(self, seen: Observation, control: Observation | None, *, exact: bool) -> Doubt | None:
@@ -229,8 +235,13 @@ class Replacement(Subject):
             return Doubt(Concern.IDLE_SUBSTITUTE)
         one_sided = None if exact or control is None else doubts.fired_in_one_arm(self, seen, control)
         # Only a failure can be the replay's own doing.
-        artefact = (doubts.lost_state(self, seen) or doubts.stand_in(self, seen)) if self.passed else None
-        return one_sided or artefact or doubts.unauditable(self, seen, control)
+        artefact = (hidden_state.lost_state(self, seen) or doubts.stand_in(self, seen)) if self.passed else None
+        return (
+            one_sided
+            or artefact
+            or hidden_state.unauditable(self, seen, control, of_fix=True)
+            or hidden_state.stale_file(self, seen)
+        )
 
 
 def _parting(divergence: Divergence) -> str:

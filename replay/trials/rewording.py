@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +14,7 @@ from replay.trials import doubts
 from replay.trials.arms import Arms
 from replay.trials.determinism import reads_the_same, same_result
 from replay.trials.evidence import Concern, Doubt
-from replay.trials.subject import Observation
+from replay.trials.subject import Observation, files_of
 from replay.values.differences import leaves
 from replay.values.rewording import has_words
 from replay_store.records import Ref, Step
@@ -59,7 +60,7 @@ class RewordedPairs:
         subject, trials = self._subject, self._arms.trials
         if subject.terms.exact_wording or self.is_idle or not self.has_a_reader:
             return None
-        if not (subject.has_prose or (subject.can_be_reworded and self._worn())):
+        if not (subject.has_prose or (subject.can_be_reworded and (self._worn() or self._is_read_by_the_check))):
             return None
         controls = [each.control for each in self._arms.counted.reworded if each.control and each.pair.control]
         suspects = itertools.chain(
@@ -77,7 +78,8 @@ class RewordedPairs:
             return
         arms, subject, helper = self._arms, self._subject, self._subject.terms.helper
         both = [arm for arm in subject.reworded_arms() if arm]
-        rewording = Rewording(frozenset(swap.step for swap in both[0].plan.swaps), "", helper, self._worn())
+        steps = frozenset(swap.step for swap in both[0].plan.swaps)
+        rewording = Rewording(steps, "", helper, self._worn(), self._is_read_by_the_check)
         both = [arms.within_reach(replace(arm, plan=replace(arm.plan, rewording=rewording))) for arm in both]
         for seen, control in arms.pairs(
             f"reworded {f'by {helper.model} ' if helper else ''}{arms.series}", both, count
@@ -127,16 +129,22 @@ class RewordedPairs:
 
     @cached_property
     def _is_read_by_the_check(self) -> bool:
-        """It asks a model, and the output quotes the reply."""
+        """It asks a model, and the output quotes the reply, or a file that it read is another."""
+        if not self._arms.trials:
+            return False
         seen, subject = self._arms.trials[0], self._subject
         outputs = [run.end and run.end.output for run in (seen.run, subject.run)]
         asks = any(call.whose == "check" for call in side_calls_of(subject.store, seen.run.id))
-        return asks and self._quotes(seen, *outputs)
+        was = files_of(subject.run)
+        rewritten = any(use.read and use.digest != was.get(path, use).digest for path, use in seen.files.items())
+        return asks and (rewritten or self._quotes(seen, *outputs))
 
     def _quotes(self, seen: Observation, now: Ref | None, before: Ref | None) -> bool:
-        def words(*values: Any) -> set[str]:
+        def words(*values: Any) -> Counter[str]:
+            """And pairs of them, so that their order counts."""
             texts = (leaf for value in values for leaf in leaves(self._subject.store.plain(value)))
-            return {word for text in texts if isinstance(text, str) for word in re.findall(r"[^\W\d_]+", text)}
+            found = [word for text in texts if isinstance(text, str) for word in re.findall(r"[^\W\d_]+", text)]
+            return Counter([*found, *map(" ".join, itertools.pairwise(found))])
 
         new, old = (words(*(s.end.output for s in steps if s.end)) for steps in (seen.replies, self._subject.targets))
         has, had = words(now), words(before)

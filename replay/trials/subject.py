@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from random import Random
 from typing import Any, final
 
 from msgspec import Struct
@@ -56,6 +55,11 @@ class Observation(Struct, frozen=True):
     @property
     def files(self) -> dict[str, FileUse]:
         return files_of(self.run)
+
+    def may_have_found(self, path: str) -> bool:
+        """As an earlier run left it."""
+        use = self.files.get(path, FileUse())
+        return use.found or (not use.writers and self.run.end is not None and self.run.end.details.spawned)
 
     @property
     def made(self) -> Made:
@@ -252,17 +256,22 @@ class Subject(ABC):
         def has_a_prompt(step: Step) -> bool:
             given = self.store.plain(step.input)
             parts = [given, *(given.values() if isinstance(given, dict) else ())]
-            return bool(step.end and step.end.closing.request) or any(reframed(x, Random(0)) is not x for x in parts)
+            return bool(step.end and step.end.closing.request) or any(reframed(x) is not x for x in parts)
 
         models = (step for step in self.recording.steps if step.kind == "model" and self.after_target(step))
-        return self.has_prose or (has_words(self._said) and any(map(has_a_prompt, models)))
+        return self.has_prose or (
+            has_words(self._said) and (self.is_graded_by_a_model or any(map(has_a_prompt, models)))
+        )
+
+    @cached_property
+    def is_graded_by_a_model(self) -> bool:
+        return any(call.whose == "check" for call in side_calls_of(self.store, self.run.id))
 
     @cached_property
     def may_be_challenged(self) -> bool:
         """By the recording alone."""
         is_read = any(map(self.after_target, self._sampled_among(self.recording.steps)))
-        is_read |= any(call.whose == "check" for call in side_calls_of(self.store, self.run.id))
-        return is_read and self.can_be_reworded and not self.terms.exact_wording
+        return (is_read or self.is_graded_by_a_model) and self.can_be_reworded and not self.terms.exact_wording
 
     # The reach
 

@@ -55,7 +55,7 @@ class TrialMaker:
 
     def _keep_apart(self, run: Run) -> None:
         """Runs that pass things through one file would read each other's."""
-        shared = (path for path, use in files_of(run).items() if use.written and use.read)
+        shared = (path for path, use in files_of(run).items() if use.writers and use.read)
         if (path := next((p for p in shared if without_fresh_parts(p) == p), None)) and self._runner.one_at_a_time():
             self.warn(
                 f"Runs write and read the file {path}, so trials went one at a time. For --jobs to help, keep it in a "

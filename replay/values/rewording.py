@@ -58,6 +58,7 @@ _CODE = re.compile(
 _UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
 """Scripts that put no spaces between words."""
 _PHRASE = re.compile(r"(?<![^\s\"'])[^\W\d_]{2,} [a-zà-ÿ]{2,}\b")
+_USERS = ("user", "human")
 _SPOKEN = ("messages", "input", "prompt", "content", "text")
 """The fields of a request that lead to what the user said."""
 _KEPT = re.compile(r"`[^`]+`|\d+(?:[.,]\d+)*|(?<=[a-z,] )[A-Z]\w*|\w+_\w+")
@@ -82,20 +83,29 @@ def has_words(value: Any) -> bool:
     return any(isinstance(leaf, str) and _PHRASE.search(leaf) for leaf in leaves(value))
 
 
-def reframed(request: Any, dice: Random) -> Any:
+def reframed(request: Any, seed: str = "") -> Any:
     """A prompt, a conversation or a request that holds one, with the user's last words framed anew. No other turn is
-    touched, since it may be signed, and nothing inside is, since it may hold data."""
-    if isinstance(request, str):
-        return closed(opened(request, dice), dice) if has_words(request) and _document(request) is None else request
-    if isinstance(request, list):
-        for at in reversed(range(len(request))):
-            if isinstance(turn := request[at], dict) and (changed := reframed(turn, dice)) is not turn:
-                return [*request[:at], changed, *request[at + 1 :]]
-    elif isinstance(request, dict) and request.get("role", "user") == "user":
+    touched, since it may be signed, and nothing inside is, since it may hold data. Else the very same object."""
+    is_label = isinstance(request, str) and not (has_words(request) and len(request.split()) > 2)
+    return request if is_label else _framed(request, Random(seed))
+
+
+def _framed(part: Any, dice: Random) -> Any:
+    if isinstance(part, str) and (document := _document(part)) is not None:
+        return json.dumps(document, ensure_ascii=False, indent=dice.randrange(5)) + "\n" * dice.randrange(4)
+    if isinstance(part, str):
+        return closed(opened(part, dice), dice) if part.strip() else part
+    if isinstance(part, tuple) and len(part) == 2 and part[0] in _USERS:
+        return part if (changed := _framed(part[1], dice)) is part[1] else (part[0], changed)
+    if isinstance(part, list):
+        for at in reversed(range(len(part))):
+            if isinstance(turn := part[at], dict | tuple) and (changed := _framed(turn, dice)) is not turn:
+                return [*part[:at], changed, *part[at + 1 :]]
+    elif isinstance(part, dict) and part.get("role", "user") in _USERS:
         for name in _SPOKEN:
-            if name in request and (changed := reframed(request[name], dice)) is not request[name]:
-                return request | {name: changed}
-    return request
+            if name in part and (changed := _framed(part[name], dice)) is not part[name]:
+                return part | {name: changed}
+    return part
 
 
 def joined(chunks: Sequence[Any]) -> str | None:

@@ -81,11 +81,13 @@ class FileUse(Struct, frozen=True, omit_defaults=True):
     """What a run did with a file that is no resource."""
 
     found: bool = False
-    """It read what was there before it began."""
+    """It read, or saw, what was there before it began."""
+    sought: bool = False
+    """It looked for the file before writing it, as for a cache, whether or not it was there."""
     read: bool = False
-    written: bool = False
+    writers: tuple[int, ...] = ()
     digest: str | None = None
-    """Of what it left there. None if it left nothing."""
+    """Of what was there at the end. None if nothing was."""
 
 
 class RunDetails(Struct, frozen=True, omit_defaults=True):
@@ -117,7 +119,9 @@ class RunDetails(Struct, frozen=True, omit_defaults=True):
     grades_vary: tuple[str, ...] = ()
     """The metrics that the check, asked again, gave otherwise."""
     files: dict[str, FileUse] = {}
-    """By path: those that it wrote, and those that it read and that had changed since its parent began."""
+    """By path: those that it or its parent wrote, and those that it found changed since its parent began."""
+    spawned: bool = False
+    """It started a process, which may have read any file."""
     files_read: tuple[FileRead, ...] = ()
     """As `Closing.files`, for the system's own code and its check."""
     kept: str | None = None

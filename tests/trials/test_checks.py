@@ -156,8 +156,11 @@ GRADED = """
 """
 
 
-def test_a_model_behind_the_check_reads_the_wording_too(project):
-    project.record(GRADED.replace("GRADES", 'answer != "Double the number."'))
+@pytest.mark.parametrize("given", ["output", "output[output.find('Double') :][:18]"], ids=["whole", "a part"])
+def test_a_model_behind_the_check_reads_the_wording_too(project, given):
+    project.record(
+        GRADED.replace("GRADES", 'answer != "Double the number."').replace("grader(output)", f"grader({given})")
+    )
     result = replay.swap(1, "writer", PARAPHRASE, jobs=2)
     assert (result.verdict, "behind the check is brittle" in result.reason) == ("inconclusive", True)
 
@@ -174,7 +177,7 @@ def test_an_outage_that_the_check_swallows_voids_the_trial(project, server, thro
     )
     code = code.replace("GRADES", "(_ for _ in ()).throw(ConnectionError())")
     project.record(code.replace("(URL", '(os.environ["OPENAI_BASE_URL"] + "/chat/completions"'))
-    server.script = lambda seen: Raw(503, {})
+    server.script = lambda seen: Raw(500, {})
     result = replay.swap(1, "writer", PARAPHRASE)
     assert (result.verdict, "an outage in the check" in result.reason) == ("inconclusive", True)
 

@@ -189,6 +189,71 @@ def test_a_file_that_one_trial_leaves_for_the_next_acquits_nobody(project, how):
     assert (result.verdict, "left the file done.txt" in result.reason) == ("inconclusive", True)
 
 
+DOWNLOAD = """
+    @replay.tool(OPTIONS)
+    def download():
+        Path("doc.txt").write_text("good")
+
+    @replay.tool(effect="read")
+    def search(word):
+        return word if word in Path("doc.txt").read_text() else "nothing"
+
+    def work(question):
+        download()
+        return search(planner(question)).replace("other", "good")
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "verdicts"), [("", ["inconclusive"] * 2), ('effect="read"', ["fixes", "does_not_fix"])]
+)
+def test_a_file_that_a_later_run_has_overwritten_is_made_again_or_decides_nothing(project, options, verdicts):
+    record(project, DOWNLOAD.replace("OPTIONS", options))
+    for word, verdict in zip(("good", "other"), verdicts, strict=True):
+        project.write("doc.txt", "other")
+        assert replay.swap(1, "planner", word).verdict == verdict
+
+
+@pytest.mark.parametrize("looks", ['Path("bad").exists()', '"bad" in os.listdir()'])
+def test_a_file_that_only_the_recording_made_decides_nothing(project, looks):
+    code = """
+    def work(question):
+        Path(planner(question)).write_text("")
+        return "done"
+    """
+    record(project, code, check=f"lambda task, output: not {looks}")
+    assert "gone by the file bad" in replay.swap(1, "planner", "good").reason
+
+
+def test_a_file_that_nothing_reads_decides_nothing_either_way(project):
+    code = """
+    def work(question):
+        plan = planner(question)
+        Path("failed.txt" if plan == "bad" else "passed.txt").write_text(plan)
+        return plan
+    """
+    record(project, code, steady=False)
+    assert replay.swap(1, "planner", "good").verdict == "fixes"
+
+
+def test_a_search_that_finds_nothing_after_an_irreversible_tool_acquits_nobody(project):
+    record(project, WITHHELD["what load once stored"].replace(", ('bad')", ""))
+    assert "what load once stored" in replay.swap(1, "planner", "good").reason
+
+
+def test_controls_that_the_check_passes_with_nothing_changed_acquit_nobody(project):
+    code = """
+    def work(question):
+        return planner(question)
+
+    def cached(task, output):
+        subprocess.run(["sh", "-c", f"echo {output} >> cache"])
+        return not subprocess.run(["grep", "-q", "good", "cache"]).returncode
+    """
+    record(project, code, steady=False, check="cached")
+    assert "got the other grade" in replay.swap(1, "planner", "good").reason
+
+
 def test_trials_that_share_a_scratch_file_go_one_at_a_time(project):
     code = """
     def work(question):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from replay.values.rewording import has_prose, keeps_the_facts, reworded, vary
+from replay.values.rewording import has_prose, keeps_the_facts, reframed, reworded, vary
 
 
 def again(value, seed=0):
@@ -96,3 +96,25 @@ def test_every_word_stays_in_order_and_no_number_is_added(words, seed):
 )
 def test_a_paraphrase_must_keep_names_numbers_and_code(paraphrase, sound):
     assert keeps_the_facts("Add up `total` for Paris in 2024.", paraphrase) is sound
+
+
+ASKED = "Do this now: double it"
+
+
+@pytest.mark.parametrize(
+    ("request_", "kept"),
+    [
+        ([{"role": "system", "content": ASKED}, {"role": "user", "content": "Go."}], 0),
+        ([("system", ASKED), ("human", ASKED)], 0),
+        ([{"role": "user", "content": [{"type": "text", "text": ASKED}]}, {"role": "assistant", "content": ASKED}], 1),
+        ([{"role": "user", "content": '{"steps": ["double it"]}'}, {"role": "tool", "content": ASKED}], 1),
+    ],
+)
+def test_only_the_users_last_turn_is_framed_anew(request_, kept):
+    framed = [reframed(request_, str(seed)) for seed in range(8)]
+    assert all(each[kept] is request_[kept] for each in framed) and len(set(map(str, framed))) > 3
+
+
+@pytest.mark.parametrize("value", ["billing", "tech support", ["double it now"], 3, {"steps": [ASKED]}])
+def test_a_label_or_data_is_not_framed(value):
+    assert reframed(value) is value

@@ -219,7 +219,7 @@ class Exchange:
             server_state.refuse_live(frame, self.request.fields)
             if self._step and dialect.converses and self.request.model(dialect) and (model := self._step.reroute()):
                 self._sent, self._rerouted = self.request.for_model(dialect, model), True
-            if self._step and dialect.converses and (fields := self._step.reframed(self._sent.fields)):
+            if dialect.converses and (fields := frame.reframed(self._sent.fields)):
                 self._sent = self._sent.with_fields(fields)
         return self._sent
 
@@ -249,7 +249,8 @@ class Exchange:
         if step is None:
             failed = ", ".join(words) if found.outage or self._broken else None
             unserved = None if answer is None else troubles.unserved(answer.wire["status"])
-            self._frame.note_outage(self._key, failed if for_model else unserved)
+            asked = self.request.fields.get("messages")  # Another model may answer the same question, as a fallback.
+            self._frame.note_outage(ascii(asked) if asked else self._key, failed if for_model else unserved)
             return
         if answer is not None and not step.definition.captured:
             spoken = [said.text, *(call.arguments for call in said.calls)] if said else []

@@ -16,7 +16,7 @@ from replay.causes.recheck.versions import Versions
 from replay.causes.results import Control
 from replay.engine import outages
 from replay.engine.plans import Plan, Swap
-from replay.trials import doubts
+from replay.trials import doubts, hidden_state
 from replay.trials.determinism import reads_the_same, same_result
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.subject import Arm, Observation, Subject, files_of
@@ -134,12 +134,16 @@ class Change(Subject):
         died = (
             None if edited or (seen.run.end and seen.run.end.error_type in own - {None}) else doubts.death(self, seen)
         )
-        untested = self._edit_not_run(seen) or doubts.unauditable(self, seen, None)
+        untested = (
+            self._edit_not_run(seen)
+            or hidden_state.unauditable(self, seen, None)
+            or hidden_state.stale_file(self, seen)
+        )
         return self._artefact(seen) or doubts.new_error(self, seen, own) or died or untested
 
     def _artefact(self, seen: Observation) -> Doubt | None:
         """A failure that may be the replay's own doing."""
-        return None if seen.run.passed else doubts.lost_state(self, seen) or doubts.stand_in(self, seen)
+        return None if seen.run.passed else hidden_state.lost_state(self, seen) or doubts.stand_in(self, seen)
 
     def _edit_not_run(self, seen: Observation) -> Doubt | None:
         held = (step for step in self._edited(seen) if step.origin == "reused" and self.is_irreversible(step))
@@ -148,15 +152,17 @@ class Change(Subject):
     def bias(self, seen: Observation, control: Observation | None, *, exact: bool) -> Doubt | None:
         if self._did_as_recorded(seen):
             return Doubt(Concern.ONLY_THE_CHECK, run=seen.run.id)
-        if untested := self._edit_not_run(seen) or doubts.unauditable(self, seen, None):
+        if untested := self._edit_not_run(seen) or hidden_state.unauditable(self, seen, None, of_fix=True):
             return untested
+        if stale := hidden_state.stale_file(self, seen):
+            return stale
         if control and not exact and (fired := doubts.fired_in_one_arm(self, seen, control)):
             return fired
         if self.old_code:
             return (control and self._old_code_fails(control)) or self._artefact(seen)
         if self.run.failed and (outage := outages.unmended([self.tree.steps[n] for n in sorted(self._live)])):
             return Doubt(Concern.OUTAGE_IS_OVER, detail=outage)
-        if left := doubts.recording_left_file(self, seen):
+        if left := hidden_state.recording_left_file(self, seen):
             return left
         if exact and not self.changes([seen]) and (tools := self.drifted(seen)):
             return Doubt(Concern.DATA_DRIFTED, tools[0])
@@ -169,7 +175,9 @@ class Change(Subject):
             return sorted((s.name, s.digest) for s in steps if s.kind == "tool" and s.opening.effect != "read")
 
         recorded = files_of(self.run)
-        same_files = all(use.digest == recorded[path].digest for path, use in seen.files.items() if path in recorded)
+        same_files = all(
+            not use.writers or use.digest == recorded.get(path, use).digest for path, use in seen.files.items()
+        )
         same_writes = writes(seen.steps) == writes(self.recording.steps)
         return same_result(self.store, seen.run.end, self.run.end) and same_writes and same_files
 

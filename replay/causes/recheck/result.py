@@ -19,7 +19,7 @@ from replay.trials.subject import Observation
 from replay.wording import glimpse
 from replay_store.records import Label, Step
 
-_NOT_RUN = (Concern.EDIT_NOT_RUN, Concern.CANNOT_BE_AUDITED)
+_NOT_RUN = (Concern.EDIT_NOT_RUN, Concern.CANNOT_BE_AUDITED, Concern.NEVER_FILLED, Concern.STALE_FILE)
 
 
 class _Answer(NamedTuple):

@@ -1,7 +1,7 @@
 """All that a framework's adapter or the capture of HTTP may ask of a step in progress, or tell it."""
 
 from collections.abc import Hashable, Iterator
-from typing import TYPE_CHECKING, Any, final
+from typing import TYPE_CHECKING, final
 
 from replay.engine.definitions import Definition
 
@@ -55,11 +55,6 @@ class StepHandle:
     def reroute(self) -> str | None:
         """The model that this call must go to in place of its own. Asking is a promise to send it there."""
         return self._step.reroute()
-
-    def reframed(self, request: dict[str, Any]) -> dict[str, Any] | None:
-        """What to send in place of a model's request, if a rewording challenge asks for that."""
-        changed: dict[str, Any] | None = self._step.reframed(request)
-        return changed
 
     # Where its reply went
 

@@ -8,7 +8,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from replay.engine import outages, provenance
-from replay.engine.calls.arguments import Call
 from replay.engine.calls.replies import Reply
 from replay.engine.calls.steps import OpenStep
 from replay.engine.calls.styles import is_cancellation
@@ -37,20 +36,14 @@ def body(step: OpenStep) -> Callable[[], Any]:
     if step.stood_in and (stand_in := definition.stand_in):
         return lambda: call.apply(stand_in)
     if not step.off:
-        call = call if step.session.plan.rewording is None or definition.view else _reframed(step)
-        return partial(definition.function, *call.args, **call.kwargs)
+        args, kwargs = call.args, call.kwargs
+        if step.session.plan.rewording is not None and definition.view is None:
+            end = step.recorded and step.recorded.end
+            args, kwargs = step.frame.reframed_arguments(
+                args, kwargs, lists=not (end is None or end.closing.changed_arguments)
+            )
+        return partial(definition.function, *args, **kwargs)
     return lambda: call.apply(definition.off) if callable(definition.off) else definition.off
-
-
-def _reframed(step: OpenStep) -> Call:
-    """Its longest text or conversation is taken for its prompt. A list that the body may change stays its own."""
-    end = step.recorded and step.recorded.end
-    kinds = (str,) if end is None or end.closing.changed_arguments else (str, list)
-    given = {name: each for name, each in step.call.arguments.items() if type(each) in kinds}
-    for name in sorted(given, key=lambda name: -len(str(given[name]))):
-        if (changed := step.reframed(given[name])) is not None:
-            return step.call.with_argument(name, changed)
-    return step.call
 
 
 def end_ran(

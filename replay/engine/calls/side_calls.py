@@ -65,6 +65,8 @@ class SideCalls:
         """Call a model function that the budget has let through, and count it once it has given all its reply."""
         call = _OpenCall(self, frame, named_arguments(definition, args, kwargs))
         self._open[call] = None
+        if definition.view is None and self._session.plan.rewording is not None:
+            args, kwargs = frame.reframed_arguments(args, kwargs, lists=False)
         with inside(call.frame):
             reply = drive(SYNC.run(lambda: definition.function(*args, **kwargs)))
         if inspect.isgenerator(reply.value):
@@ -113,7 +115,8 @@ class _OpenCall:
         self.responses.append(reply.value)
         failed = summary(reply.error) if reply.error and any(map(is_outage, chain(reply.error))) else None
         if self._is_own:
-            self._calls.note_outage(self.frame, ascii(self.arguments), failed)
+            # By its prompt, since another model may answer the same question, as a fallback.
+            self._calls.note_outage(self.frame, max(map(ascii, self.arguments.values()), key=len, default=""), failed)
         self._calls.end(self, raised=isinstance(reply.error, Exception))
         return reply.deliver()
 

@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Hashable, Sequence
-from random import Random
-from typing import Any, final
+from typing import final
 
 from replay.engine import outages
 from replay.engine.calls.arguments import Call
@@ -18,7 +17,6 @@ from replay.engine.playback.matcher import Match
 from replay.engine.playback.salvage import Salvaged
 from replay.engine.state import mutations, surroundings
 from replay.engine.world.footprints import Footprint
-from replay.values.rewording import reframed
 from replay_store.records import Opening, Origin, Step
 
 _ORIGINS: dict[str, Origin] = {"reuse": "reused", "enter": "entered", "live": "live"}
@@ -173,16 +171,6 @@ class OpenStep:
             return None
         target.rerouted = True
         return target.swap.model
-
-    def reframed(self, request: Any) -> Any:
-        """A model's request or argument, reworded, if `Rewording.worn` asks for that and it has prose. Else None."""
-        rewording = self.session.plan.rewording
-        if rewording is None or self.call.digest not in rewording.worn or self.definition.kind != "model":
-            return None
-        if (changed := reframed(request, Random(f"{rewording.seed}/{self.number}"))) is request:
-            return None
-        self.session.note_reworded(request=True)
-        return changed
 
     def _write_start(self, stream: bool, sees: str | None) -> int:
         session, definition, call, recorded = self.session, self.definition, self.call, self.recorded

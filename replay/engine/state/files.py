@@ -13,18 +13,20 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from replay.engine.context import current
-from replay_store.records import FileRead, FileUse
+from replay_store.records import FileRead, FileUse, Run
 
 if TYPE_CHECKING:
     from replay.engine.calls.steps import OpenStep
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 _SPAWNS = frozenset(("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"))
-_EVENTS = _SPAWNS | {"open", "os.rename", "sqlite3.connect"}
+_LISTINGS = frozenset(("os.listdir", "os.scandir"))
+_EVENTS = _SPAWNS | _LISTINGS | {"open", "os.stat", "os.rename", "sqlite3.connect"}
 _MAX_FILES = 10_000
 _MAX_WRITERS = 100
 _MAX_STORED = 200
 _MAX_DIGESTED = 2**24
+_stat, _listdir = os.stat, os.listdir
 
 
 class Files:
@@ -36,6 +38,9 @@ class Files:
         self._read: dict[int, dict[str, tuple[int, ...]]] = {}
         self._found: dict[str, int | None] = {}
         """Those that it read before it had written them afresh, and when each had last been changed."""
+        self._glimpsed: set[str] = set()
+        """Those of which it asked whether they are there, before it had written them."""
+        self.has_spawned = False
         self._afresh: set[str] = set()
         self._ever_read: set[str] = set()
         self._databases: dict[str, tuple[OpenStep | None, int | None]] = {}
@@ -61,12 +66,17 @@ class Files:
         if others := [number for number, name in list(self._writers.get(path, {}).items()) if name != own]:
             self._read.setdefault(step.number if step else 0, {})[path] = tuple(others)
 
+    def glimpsed(self, path: str) -> None:
+        if path not in self._writers and len(self._glimpsed) < _MAX_FILES:
+            self._glimpsed.add(path)
+
     def connected(self, path: str, step: "OpenStep | None") -> None:
         self.read(path, step)
         self._databases[path] = step, _changed_at(path)
 
     def spawned(self, step: "OpenStep | None") -> None:
         """Another process may read any of them. Those that were only added to are taken for logs."""
+        self.has_spawned = True
         for path in list(self._afresh):
             self.read(path, step)
 
@@ -84,34 +94,39 @@ class Files:
             for path, writers in self._read.pop(step).items()
         )
 
-    def uses(self, since: float | None) -> dict[str, FileUse]:
-        """As the run ends: those that it wrote, but for logs, and those that it found changed `since` a time."""
+    def uses(self, parent: Run | None) -> dict[str, FileUse]:
+        """As the run ends. Logs are left out."""
         for path in list(self._databases):
             self._look_at_database(path)
         written = [path for path in list(self._writers) if path in self._afresh or path in self._ever_read]
-        found = {path: at for path, at in list(self._found.items()) if at is not None}
-        recent = [path for path, at in found.items() if since is not None and at / 1e9 >= since]
+        seen = {path: _changed_at(path) for path in list(self._glimpsed) if path not in self._writers}
+        found = {path: at for path, at in (seen | self._found).items() if at is not None}
+        recent = [path for path, at in found.items() if parent and at / 1e9 >= parent.started_at]
+        made = [
+            path for path, use in (parent.end.details.files if parent and parent.end else {}).items() if use.writers
+        ]
         return {
             _shortened(path): FileUse(
                 found=path in found,
+                sought=path in self._found or path in self._glimpsed,
                 read=path in self._ever_read,
-                written=path in self._writers,
-                digest=_digest(path) if path in self._writers else None,
+                writers=tuple(self._writers.get(path, ())),
+                digest=_digest(path),
             )
-            for path in list(dict.fromkeys([*recent, *written]))[:_MAX_STORED]
+            for path in list(dict.fromkeys([*map(_whole, made), *recent, *written]))[:_MAX_STORED]
         }
 
 
 def _changed_at(path: str) -> int | None:
     with suppress(OSError):
-        return status.st_mtime_ns if stat.S_ISREG((status := os.stat(path)).st_mode) else None
+        return status.st_mtime_ns if stat.S_ISREG((status := _stat(path)).st_mode) else None
     return None
 
 
 def _digest(path: str) -> str | None:
     with suppress(OSError):
         if _changed_at(path) is not None:
-            if os.path.getsize(path) > _MAX_DIGESTED:
+            if _stat(path).st_size > _MAX_DIGESTED:
                 return f"changed at {_changed_at(path)}"
             with open(path, "rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()[:16]
@@ -124,10 +139,25 @@ def _shortened(path: str) -> str:
     return path
 
 
+def _whole(path: str) -> str:
+    with suppress(OSError):
+        return os.path.abspath(path)
+    return path
+
+
 @functools.cache
 def watch() -> None:
     """For good: an audit hook cannot be removed. Only a worker does this."""
     sys.addaudithook(_audit)
+
+    @functools.wraps(_stat)
+    def watched(path: Any, **options: Any) -> os.stat_result:  # It has no audit event, and `exists` goes by it.
+        _audit("os.stat", (path,))
+        return _stat(path, **options)
+
+    for able in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+        able.add(watched)
+    os.stat = watched
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -140,15 +170,21 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event in _SPAWNS:
             files.spawned(step)
             return
-        path = os.path.abspath(os.fsdecode(arguments[event == "os.rename"]))
+        path = os.path.abspath(os.fsdecode(arguments[event == "os.rename"] or "."))
         if "__pycache__" in path or session.world.covers(path) or path in session.world.store_files:
             return
-        if event == "sqlite3.connect":
+        if event == "os.stat":
+            files.glimpsed(path)
+        elif event in _LISTINGS:
+            if (caller := sys._getframe(1).f_code).co_filename != __file__ and "importlib" not in caller.co_filename:
+                for name in _listdir(path)[:_MAX_STORED]:
+                    files.glimpsed(os.path.join(path, name))
+        elif event == "sqlite3.connect":
             files.connected(path, step)
-            return
-        flags = os.O_WRONLY | os.O_TRUNC if event == "os.rename" else arguments[2] or 0
-        afresh = bool(flags & (os.O_TRUNC | os.O_EXCL))
-        if not (flags & os.O_WRONLY or afresh):
-            files.read(path, step)
-        if flags & WRITING and not frame.hidden:
-            files.wrote(path, step, afresh=afresh)
+        else:
+            flags = os.O_WRONLY | os.O_TRUNC if event == "os.rename" else arguments[2] or 0
+            afresh = bool(flags & (os.O_TRUNC | os.O_EXCL))
+            if not (flags & os.O_WRONLY or afresh):
+                files.read(path, step)
+            if flags & WRITING and not frame.hidden:
+                files.wrote(path, step, afresh=afresh)
