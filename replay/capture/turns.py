@@ -89,6 +89,7 @@ def _joined(before: RunEnd, end: RunEnd) -> RunEnd:
         began=old.began or new.began,
         used=old.used | new.used,
         first_used=new.first_used | old.first_used,
+        marks=tuple(sorted({*old.marks, *new.marks})),
         warnings=tuple(dict.fromkeys([*old.warnings, *new.warnings])),
     )
     return replace(end, details=gathered)

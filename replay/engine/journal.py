@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from replay.engine.provenance import now
 from replay_store.codec.encode import Encoded
+from replay_store.codec.scrubber import scrub_json
 from replay_store.errors import StoreError
 from replay_store.records import Ref, RunEnd, Step, StepEnd
 from replay_store.store import Store
@@ -61,6 +62,8 @@ class Journal:
                 return self.store.put(value)
             except StoreError as error:
                 self._fail(error)
+        elif self.store_if_any is not None:
+            scrub_json(value.text)  # A verify meets the keys that a recording would, and so can put them back.
         return "null"
 
     def attempt(self, write: Callable[[], object]) -> bool:

@@ -24,6 +24,8 @@ from replay.engine.playback.salvage import Salvage
 from replay.engine.state import waits
 from replay.engine.state.files import Files
 from replay.engine.world.world import World
+from replay_store.codec import known_keys, secrets
+from replay_store.codec.scrubber import scrub_text
 from replay_store.records import RunEnd, StopKind
 
 if TYPE_CHECKING:
@@ -91,6 +93,7 @@ class Session:
         self._on_stop = on_stop
 
         self._began = time.time()
+        self._opened = time.monotonic()
         self.environment = dict(os.environ)
         self.importing = False
         self.returned = False
@@ -191,7 +194,7 @@ class Session:
         """Read a switch, module or setting, which becomes part of the match of each step around."""
         value = self.plan.reading(key)
         self.note_used(frame.step, {key: value})
-        return value
+        return value and secrets.reveal(value)  # It may come from a stored run.
 
     def note_used(self, step: "OpenStep | None", used: dict[str, str | None]) -> None:
         self.used.update(used)
@@ -279,6 +282,7 @@ class Session:
         self.journal.end_run(
             replace(
                 end,
+                error=end.error and scrub_text(end.error),  # Now, for its keys to be among the marks.
                 details=replace(
                     end.details,
                     began=self._began,
@@ -295,6 +299,7 @@ class Session:
                     used=dict(self.used),
                     first_used=dict(self._first_used),
                     warnings=tuple(self.warnings),
+                    marks=known_keys.marked_since(self._opened),
                 ),
             )
         )

@@ -1,4 +1,4 @@
-"""`doctor`: read every row and every value of a store, and name the runs that damage affects."""
+"""`doctor`: read every row and every value of a store, and name the runs that are damaged or hold a key."""
 
 import hashlib
 import json
@@ -13,6 +13,7 @@ from replay.engine.world.states import digest_in
 from replay.engine.world.world import NOTE as WORLD
 from replay.wording import Suggestion, count, listing
 from replay.workers.progress import Progress
+from replay_store.codec.scrubber import blanked, may_be_scrubbed, scrub_cell, scrub_json
 from replay_store.database import StorePath, locate
 from replay_store.errors import DamagedStore, StoreError
 from replay_store.records import Ref, Run, Step
@@ -30,6 +31,15 @@ class Damage(Struct, frozen=True, kw_only=True):
     what: str
 
 
+class Leak(Struct, frozen=True, kw_only=True):
+    """A place that holds what looks like a key. The key is not repeated."""
+
+    part: DamagedPart
+    run: int | None = None
+    step: int | None = None
+    what: str
+
+
 class DoctorResult(Struct, frozen=True, kw_only=True):
     healthy: bool
     answer: str
@@ -38,6 +48,8 @@ class DoctorResult(Struct, frozen=True, kw_only=True):
     damage: list[Damage] = []
     interrupted: list[int] = []
     """Runs that were cut short. That is not damage: their steps so far are whole."""
+    keys: list[Leak] = []
+    """Nor is this."""
     runs: int = 0
     steps: int = 0
     contents: int = 0
@@ -46,7 +58,7 @@ class DoctorResult(Struct, frozen=True, kw_only=True):
 
 
 def doctor(*, store: StorePath = None, progress: Callable[[Progress], None] | None = None) -> DoctorResult:
-    """Check the file, every digest, and that all which a run refers to is there. Changes nothing."""
+    """Check the file, every digest, and that all which a run refers to is there, and look for keys. Changes nothing."""
     path = locate(store)
     try:
         opened = Store(path)
@@ -69,6 +81,11 @@ class _Examination:
         self._bad_contents: set[int] = set()
         self._blamed: set[int] = set()
         self._states: dict[str, bool] = {}
+        self._states_with_keys: set[str] = set()
+        self._parts_with_keys: dict[int, bool] = {}
+        self._keys: dict[Leak, None] = {}
+        self._place = Leak(part="file", what="")
+        """What is being read."""
 
     def result(self) -> DoctorResult:
         for check in (self._file, self._contents, self._runs, self._experiments):
@@ -83,6 +100,7 @@ class _Examination:
             affected=affected,
             damage=self.damage,
             interrupted=self.interrupted,
+            keys=list(self._keys),
             runs=self.runs,
             steps=self.steps,
             contents=self.contents,
@@ -103,6 +121,11 @@ class _Examination:
                 Suggestion("Restore the store from a copy. Until then, record nothing more into it."),
                 Suggestion("With no copy, move the other runs to a new store with `replay export runs --runs ...`."),
             ]
+        if self._keys:
+            return [
+                Suggestion("If those are real keys, change them. Nothing is ever removed from a store."),
+                Suggestion("Copy the runs to a new store without them", "replay export runs --out clean.db"),
+            ]
         return [Suggestion("Check that the runs replay with today's code", "replay verify --all")] if self.runs else []
 
     def _found(self, part: DamagedPart, what: str, run: int | None = None, step: int | None = None) -> None:
@@ -110,6 +133,7 @@ class _Examination:
 
     @contextmanager
     def _reading(self, part: DamagedPart, what: str, run: int | None = None, step: int | None = None) -> Iterator[None]:
+        self._place = Leak(part=part, run=run, step=step, what=what)
         try:
             yield
         except (StoreError, msgspec.MsgspecError, ValueError, TypeError, AttributeError) as error:
@@ -151,7 +175,16 @@ class _Examination:
         if isinstance(ref, int) and ref in self._bad_contents:
             self._blamed.add(ref)
             raise StoreError(f"content {ref} does not match its digest")
-        return self.store.tree(ref)
+        tree = self.store.tree(ref)
+        if ref is not None and scrub_json(text := self.store.text(ref)) != text:
+            self._keys[self._place] = None
+        return tree
+
+    def _look_for_keys(self, *cells: object) -> None:
+        """In a row's free text and documents."""
+        texts = (cell.encode() if isinstance(cell, str) else msgspec.json.encode(cell) for cell in cells if cell)
+        if any(scrub_cell(text) != text.decode() for text in texts):
+            self._keys[self._place] = None
 
     # Runs
 
@@ -175,6 +208,8 @@ class _Examination:
         ):
             with self._reading("run", f"Its {name}", run.id):
                 self._value(ref)
+        with self._reading("run", "Its settings or its error", run.id):
+            self._look_for_keys(run.task, run.setup, run.end and run.end.error, run.end and run.end.details)
         steps = self.store.steps(run.id)
         self.steps += len(steps)
         if gap := _gap(run, steps, self._last_end(run.id)):
@@ -184,11 +219,15 @@ class _Examination:
         for label in self.store.labels(run.id):
             with self._reading("label", f"The substitute of {label.author}'s label", run.id, label.step):
                 self._value(label.substitute)
+            with self._reading("label", f"The note of {label.author}'s label", run.id, label.step):
+                self._look_for_keys(label.note, label.details)
         for note in self.store.notes(run=run.id):
             with self._reading("note", f"A note of the kind {note.kind}", run.id, note.step):
                 body = self._value(note.body)
                 if note.kind == WORLD and not self._is_whole(body.get("state")):
                     self._found("resource", f"The state in which it found {note.key} is damaged.", run.id)
+                elif note.kind == WORLD and body.get("state") in self._states_with_keys:
+                    self._keys[Leak(part="resource", run=run.id, what=f"The state in which it found {note.key}")] = None
 
     def _last_end(self, run: int) -> int:
         query = "SELECT coalesce(max(id), ?1) - ?1 FROM step_ends WHERE id > ?1 AND id < ?2"
@@ -197,6 +236,7 @@ class _Examination:
     def _step(self, run: Run, step: Step) -> None:
         with self._reading("step", "Its input", run.id, step.step):
             given = self._value(step.input)
+            self._look_for_keys(step.name)
             if step.digest and not _has_digest(given, step.digest):
                 self._found("step", "Its input does not match its digest.", run.id, step.step)
         if (end := step.end) is None:
@@ -204,19 +244,31 @@ class _Examination:
         with self._reading("step", "Its result", run.id, step.step):
             for ref in (end.output, end.exception, end.closing.edits, end.closing.exchange):
                 self._value(ref)
+            self._look_for_keys(end.error, end.closing.used)
         for touch in end.closing.world.values():
             if not (self._is_whole(touch.before) and self._is_whole(touch.after)):
                 self._found("resource", f"The state of {touch.resource} is damaged.", run.id, step.step)
+            elif touch.after in self._states_with_keys:
+                what = f"The state of {touch.resource}"
+                self._keys[Leak(part="resource", run=run.id, step=step.step, what=what)] = None
 
     def _is_whole(self, state: str | None) -> bool:
         """Whether a resource's state has its manifest and all its parts."""
         if state and state not in self._states:
             try:
                 manifest = json.loads(self.store.contents.get(self._row(state)))
-                self._states[state] = all(map(self._row, filter(None, map(digest_in, manifest.values()))))
+                rows = list(map(self._row, filter(None, map(digest_in, manifest.values()))))
+                self._states[state] = True
+                if any(map(self._holds_a_key, rows)):
+                    self._states_with_keys.add(state)
             except (StoreError, ValueError):
                 self._states[state] = False
         return not state or self._states[state]
+
+    def _holds_a_key(self, row: int) -> bool:
+        if row not in self._parts_with_keys:
+            self._parts_with_keys[row] = blanked(data := self.store.contents.get(row)) != data
+        return self._parts_with_keys[row]
 
     def _row(self, digest: str) -> int:
         row = self.store.contents.find(bytes.fromhex(digest))
@@ -234,8 +286,12 @@ class _Examination:
 
 
 def _has_digest(tree: Any, digest: str) -> bool:
-    """Not through `digest_of`, which hides today's secrets: text that has since become one is not damage."""
-    return hashlib.sha256(msgspec.json.encode(tree, order="sorted")).hexdigest()[:32] == digest
+    """Not through `digest_of`, which hides today's secrets: text that has since become one is not damage.
+
+    A digest is taken before the scrubber runs, so a value that it changed cannot be checked.
+    """
+    text = msgspec.json.encode(tree, order="sorted")
+    return hashlib.sha256(text).hexdigest()[:32] == digest or may_be_scrubbed(text)
 
 
 def _gap(run: Run, steps: list[Step], last_end: int) -> str | None:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from replay.trials.void import Made
-from replay_store.codec.encode import digest_of
+from replay_store.codec.encode import from_tree
+from replay_store.codec.likeness import same_text
 from replay_store.records import Ref, RunEnd, Step, StepEnd
 from replay_store.store import Store
 
@@ -47,18 +48,19 @@ def _unsteady_step(store: Store, first: Sequence[Step], again: Sequence[Step]) -
 
 
 def same_value(store: Store, a: Ref | None, b: Ref | None) -> bool:
-    return a == b or digest_of(store.tree(a)) == digest_of(store.tree(b))
+    return a == b or store.holds(a, from_tree(store.tree(b), complete=True))
 
 
 def same_result(store: Store, a: End, b: End) -> bool:
     """Whether two steps, or two runs, ended with the same output or error."""
     if a is None or b is None:
         return a is b
-    return a.error == b.error and same_value(store, a.output, b.output)
+    return same_text(a.error, b.error) and same_value(store, a.output, b.output)
 
 
 def reads_the_same(store: Store, a: End, b: End) -> bool:
     """Leaves out what is private to a reply, such as the id that its provider gave it."""
     if a is None or b is None:
         return a is b
-    return a.error == b.error and (a.output == b.output or store.plain(a.output) == store.plain(b.output))
+    alike = same_value(store, a.output, b.output) or store.plain(a.output) == store.plain(b.output)
+    return alike and same_text(a.error, b.error)

@@ -8,6 +8,7 @@ from replay.trials.determinism import same_result
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.subject import Observation, Subject
 from replay.values.differences import leaves
+from replay_store.codec.likeness import same_text
 from replay_store.records import Step
 
 # Trouble: anything that the recording did not show
@@ -17,7 +18,7 @@ def death(subject: Subject, seen: Observation) -> Doubt | None:
     end, recorded = seen.run.end, subject.run.end
     if end is None or end.status == "finished" or end.error is None:
         return None
-    same = recorded is not None and (end.error == recorded.error or end.status == recorded.status == "timeout")
+    same = recorded is not None and (same_text(recorded.error, end.error) or end.status == recorded.status == "timeout")
     return None if same else Doubt(Concern.DIED, detail=end.error)
 
 

@@ -28,7 +28,7 @@ from replay.engine.calls.usage import Usage
 from replay.engine.definitions import source_digest, source_digests
 from replay.workers import preloading, scratch, worker
 from replay.workers.jobs import Exited, Imported, Job, MayCall, Report, Spent, WorkerMessage, receive, send
-from replay_store.codec import secrets
+from replay_store.codec import known_keys, secrets
 from replay_store.tables import TABLES
 
 STOP_GRACE = 2.0
@@ -126,6 +126,8 @@ def _monitor(to_worker: "Connection[Any, Any]", to_monitor: "Connection[Any, Any
 def _work(job: Job, connection: "Connection[Any, Any]") -> None:
     preloading.reseed()
     source_digests.update(job.source_digests)
+    for key in job.keys:
+        known_keys.meet(key)
     sys.setrecursionlimit(6 * sys.getrecursionlimit())  # Each recorded call takes several frames of ours.
     link = _Link(connection, preloading.Survey(job.program) if job.survey else None)
     link.end(lambda: worker.perform(job, link))

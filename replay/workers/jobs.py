@@ -47,6 +47,8 @@ class Job(Struct, frozen=True, tag=True):
     """Report which third-party modules were imported."""
     source_digests: dict[str, str] = {}
     """Those that earlier jobs have reported. The pool sets them."""
+    keys: tuple[str, ...] = ()
+    """Those that the command has met, as in its tasks, and that the store does not keep. The pool sets them."""
 
 
 class Description(Struct, frozen=True):

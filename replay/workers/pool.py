@@ -21,6 +21,7 @@ from replay.engine.provenance import OUR_FOLDER
 from replay.workers.budget import Budget
 from replay.workers.jobs import Exited, Imported, Job, MayCall, Permission, Preload, Report, Spent, receive, send
 from replay.workers.scratch import Scratch
+from replay_store.codec import known_keys
 from replay_store.errors import ReplayError
 
 IMPORT_TIMEOUT = 60.0
@@ -95,7 +96,7 @@ class ProcessPool:
                 self._preload(shared)
             line, monitor = self._open(2, shared)
             folder = tempfile.mkdtemp(prefix=f"replay-run-{job.run}-", dir=None if job.keep else shared)
-            job = replace(job, folder=os.path.realpath(folder), shared_folder=str(shared))
+            job = replace(job, folder=os.path.realpath(folder), shared_folder=str(shared), keys=known_keys.met())
             send(line, replace(job, survey=self._surveys_left > 0, source_digests=self._source_digests))
         except OSError as error:
             raise ReplayError(f"Could not start a process for a run: {error}.") from None

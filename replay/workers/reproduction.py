@@ -8,8 +8,8 @@ from replay.engine.session import Session
 from replay.values.differences import first_difference
 from replay.wording import count, listing
 from replay.workers.jobs import Description
-from replay_store.codec import secrets
-from replay_store.codec.encode import Encoded, digest_of
+from replay_store.codec.encode import Encoded
+from replay_store.codec.likeness import normal_text
 from replay_store.records import RunEnd
 
 _ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
@@ -27,15 +27,15 @@ def divergence(session: Session, end: RunEnd, output: Encoded | None) -> Diverge
         what = f"The recorded run was cut short, but its replay ended as `{end.status}` before getting as far."
         return Divergence(what=what, replayed=end.error, cause=likely_cause(playback, None))
 
-    before = recorded.error if recorded.status == "error" else playback.store.plain(recorded.output)
-    after = secrets.current().hide(end.error or "") if end.status != "finished" or output is None else readable(output)
+    after = normal_text(end.error or "") if end.status != "finished" or output is None else readable(output)
+    before = normal_text(recorded.error or "") if recorded.status == "error" else playback.store.plain(recorded.output)
     if recorded.status != end.status:
         what = f"The run ended as `{recorded.status}`, and its replay as `{end.status}`."
     elif end.status == "error":
         if _ADDRESS.sub("", ascii(before)) == _ADDRESS.sub("", ascii(after.encode(errors="backslashreplace").decode())):
             return None
         what = "The replay raised another error."
-    elif output is not None and output.digest == digest_of(playback.store.tree(recorded.output)):
+    elif output is not None and playback.store.holds(recorded.output, output):
         return None
     else:
         what = "No call differs, but the output does."

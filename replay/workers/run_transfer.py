@@ -15,6 +15,7 @@ from replay.inputs.secret_marks import Disowner
 from replay.workers.state_transfer import copy_world
 from replay_store.codec.encode import digest_of, from_tree
 from replay_store.codec.plain import plain
+from replay_store.codec.scrubber import blanked
 from replay_store.errors import Malformed
 from replay_store.records import Label, Ref, Run, Step
 from replay_store.store import Store
@@ -59,7 +60,7 @@ class Copier:
         """All that a run did, for one that the target has begun as `number`. Gives its steps' count."""
         steps = self.source.steps(run.id)
         _check(run, steps)
-        change = self.disowner.part if self.disowner else bytes
+        change = self.disowner.part if self.disowner else blanked if self.source.leaves_keys_out else bytes
         states = copy_world(self.source, self.target, run.id, number, change)
         for step in steps:
             self._copy_step(number, step, states)

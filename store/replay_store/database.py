@@ -9,7 +9,7 @@ import fcntl
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -156,6 +156,9 @@ class Database:
                 with suppress(sqlite3.Error):
                     self._connection.rollback()
                 fcntl.flock(lock, fcntl.LOCK_UN)
+
+    def read_text_with(self, decode: Callable[[bytes], str]) -> None:
+        self._connection.text_factory = decode
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         with self._guard:

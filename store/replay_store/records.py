@@ -126,6 +126,8 @@ class RunDetails(Struct, frozen=True, omit_defaults=True):
     """As `Closing.files`, for the system's own code and its check."""
     kept: str | None = None
     """The folder in which its private copies were left."""
+    marks: tuple[str, ...] = ()
+    """The names under which its keys are stored, where those are digests."""
     extra: dict[str, Any] = {}
 
 

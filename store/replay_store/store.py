@@ -8,7 +8,9 @@ import msgspec
 from msgspec.structs import replace
 
 from replay_store import processes
-from replay_store.codec.encode import Encoded, encode
+from replay_store.codec import scrubber
+from replay_store.codec.encode import Encoded, digest_of, encode
+from replay_store.codec.likeness import same_but_for_keys
 from replay_store.codec.plain import plain
 from replay_store.contents import Contents
 from replay_store.database import Database, OpenMode, StorePath, locate
@@ -36,7 +38,10 @@ class Store:
 
     def __init__(self, path: StorePath = None, mode: OpenMode = "read") -> None:
         self.path = locate(path)
+        self.leaves_keys_out = scrubber.on_reading.get()
         self.database = Database(self.path, mode)
+        if self.leaves_keys_out:
+            self.database.read_text_with(scrubber.scrub_cell)
         self.contents = Contents(self.database)
 
     def __enter__(self) -> Self:
@@ -72,7 +77,8 @@ class Store:
             raise
 
     def put(self, value: Encoded) -> Ref:
-        return value.text.decode() if len(value.text) <= INLINE_BYTES else self.contents.put(value.text)
+        text = scrubber.scrub_json(value.text)
+        return text.decode() if len(text) <= INLINE_BYTES else self.contents.put(text)
 
     def keep(self, value: object) -> Ref:
         return self.put(encode(value))
@@ -80,7 +86,14 @@ class Store:
     # Values
 
     def text(self, ref: Ref) -> bytes:
-        return self.contents.get(ref) if isinstance(ref, int) else ref.encode()
+        if not isinstance(ref, int):
+            return ref.encode()
+        text = self.contents.get(ref)
+        return scrubber.scrub_cell(text).encode() if self.leaves_keys_out else text
+
+    def holds(self, ref: Ref | None, value: Encoded) -> bool:
+        """Whether that is the stored value, however their keys are written."""
+        return value.digest == digest_of(self.tree(ref)) or same_but_for_keys(self.text(ref or "null"), value.text)
 
     def tree(self, ref: Ref | None) -> Any:
         """The encoded form of a value, for `decode`."""

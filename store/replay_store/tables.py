@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from replay_store import format_1, records
-from replay_store.codec import secrets
+from replay_store.codec.scrubber import scrub_json, scrub_text
 
 R = TypeVar("R", bound=msgspec.Struct)
 
@@ -35,12 +35,11 @@ class Table(Generic[R]):
         return ", ".join(f"{alias}.{column}" for column in self.columns)
 
     def row(self, record: R) -> list[Any]:
-        """Free text loses its secrets here. A Ref lost them when its value was encoded."""
+        """Free text loses its keys here. A Ref lost them in `Store.put`."""
         row = list(self._fields(record))
         for at in self._texts:
-            text = row[at]
-            if isinstance(text, str) and (len(text) >= secrets.MIN_LENGTH or not text.isascii()):
-                row[at] = _valid(secrets.hide(text))
+            if isinstance(text := row[at], str):
+                row[at] = scrub_text(_valid(text))
         for at in self._documents:
             row[at] = _document(format_1.spelt(self.columns[at], row[at]))
         if self._keyed_by_step:
@@ -74,7 +73,7 @@ def _document(value: Any) -> str:
         import json
 
         text = _to_json(json.loads(json.dumps(msgspec.to_builtins(value), ensure_ascii=False).encode(errors="replace")))
-    return "{}" if text == b"{}" else secrets.current().hide_json(text).decode()
+    return "{}" if text == b"{}" else scrub_json(text).decode()
 
 
 TABLES: dict[type, Table[Any]] = {

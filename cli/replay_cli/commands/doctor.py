@@ -3,7 +3,7 @@ import sys
 import click
 
 import replay
-from replay.recordings.doctor import DoctorResult
+from replay.recordings.doctor import Damage, DoctorResult, Leak
 from replay.wording import count, listing
 from replay_cli import options
 from replay_cli.terminal import progress, screen
@@ -16,7 +16,7 @@ _LISTED = 30
 def command(store: str | None, as_json: bool) -> None:
     """Check the store's file and every digest in it, and name the runs that damage affects. Changes nothing.
 
-    Exits with status 1 if the store is damaged.
+    It also lists where the store holds what looks like a key. Exits with status 1 if the store is damaged.
 
     \b
       replay doctor
@@ -35,10 +35,18 @@ def render(result: DoctorResult) -> None:
     screen.say(f"Checked {listing(checked)} in {result.store}.")
     if result.interrupted:
         screen.say(f"Cut short, which is not damage: run {listing(result.interrupted)}.")
-    if result.damage:
+    _list(result.damage)
+    if result.keys:
         screen.say()
-        rows = [(each.run, each.step, each.what) for each in result.damage[:_LISTED]]
-        screen.table(["run", "step", ""], rows, right=(0, 1), indent="  ")
-    if len(result.damage) > _LISTED:
-        screen.say(f"  and {len(result.damage) - _LISTED} more, which --json lists")
+        screen.say(screen.paint(f"What looks like a key is stored in {count(len(result.keys), 'place')}.", "bold"))
+    _list(result.keys)
     screen.suggestions(result.next)
+
+
+def _list(places: list[Damage] | list[Leak]) -> None:
+    if places:
+        screen.say()
+        rows = [(each.run, each.step, each.what) for each in places[:_LISTED]]
+        screen.table(["run", "step", ""], rows, right=(0, 1), indent="  ")
+    if len(places) > _LISTED:
+        screen.say(f"  and {len(places) - _LISTED} more, which --json lists")

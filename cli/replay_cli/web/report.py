@@ -19,6 +19,7 @@ from replay_cli.web import assets, findings
 from replay_cli.web.views import agents, clusters
 from replay_cli.web.views.accounts import Account
 from replay_cli.web.views.report import document
+from replay_store.codec.scrubber import leaving_keys_out
 from replay_store.database import StorePath
 from replay_store.store import Store
 
@@ -46,7 +47,7 @@ def report(
     """Write the report of one `cluster`, of one `experiment` such as a swap, or else of the whole store."""
     if cluster is not None and experiment is not None:
         raise InputError("A report is of one thing. Give --cluster or --swap, not both.")
-    with Store(store) as opened, replacing(out) as draft:
+    with leaving_keys_out(), Store(store) as opened, replacing(out) as draft:
         if draft.suffix.lower() not in (".html", ".htm") and start_of(Path(out)).lower() not in (b"", _DOCTYPE):
             raise InputError(f"{out} is not a web page, and is not overwritten. Name a new file, as in report.html.")
         limits: list[str] = []

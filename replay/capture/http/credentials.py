@@ -1,11 +1,11 @@
-"""Keeps keys out of the store when they come from somewhere other than the environment."""
+"""Masks the credentials in a request and its response. Masks enter digests, so these rules are fixed."""
 
 import math
 import re
 from functools import lru_cache
 from typing import Any
 
-from replay_store.codec import secrets
+from replay_store.codec import known_keys, secrets
 from replay_store.codec.encode import digest_of
 
 _NAME = re.compile(r"(key|token|secret|credentials?|signature|assertion|authorization|cookie|^auth|^sig)$", re.I)
@@ -32,10 +32,17 @@ def mask(value: str) -> str:
     return f"<hidden:{digest_of(ascii(value))[:16]}>"
 
 
+def mask_field(name: str, value: str) -> str:
+    known_keys.meet_fields([(name, value)])  # The scrubber sees only the mask, and an error may hold the value.
+    return mask(value)
+
+
 def masked(value: Any) -> Any:
     """Plain JSON, with each field that is named like a credential masked."""
     if isinstance(value, dict):
-        return {name: mask(item) if is_credential(name, item) else masked(item) for name, item in value.items()}
+        return {
+            name: mask_field(name, item) if is_credential(name, item) else masked(item) for name, item in value.items()
+        }
     return [masked(item) for item in value] if isinstance(value, list) else value
 
 

@@ -15,9 +15,10 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from replay.capture.http.credentials import is_credential, mask, masked
+from replay.capture.http.credentials import is_credential, mask_field, masked
 from replay.capture.http.dialects.dialect import Dialect, Json, parsed
-from replay_store.codec import secrets
+from replay_store.codec import known_keys, secrets
+from replay_store.codec.scrubber import scrub_text
 
 MAX_TEXT = 2**20
 """Bytes. A longer body that is no model call's is stored as its digest."""
@@ -44,6 +45,8 @@ class HttpRequest:
         self.method, self.url, self.headers, self.body = method, url, headers, body
         self.parts = urlsplit(url)
         self.path = self.parts.path
+        known_keys.meet_fields(headers.items())  # An error or a response may repeat them.
+        scrub_text(url)
         self.plain_body = body
         if headers.get("content-encoding") == "gzip":
             with suppress(OSError, EOFError, zlib.error):
@@ -148,7 +151,9 @@ def _variable_for(origin: str, path: str) -> str | None:
 
 def _query(query: str) -> str:
     pairs = ((pair, *map(unquote, pair.partition("=")[::2])) for pair in query.split("&"))
-    return "&".join(f"{name}={mask(value)}" if is_credential(name, value) else pair for pair, name, value in pairs)
+    return "&".join(
+        f"{name}={mask_field(name, value)}" if is_credential(name, value) else pair for pair, name, value in pairs
+    )
 
 
 def _body(request: HttpRequest) -> Json:

@@ -7,6 +7,7 @@ from replay.engine.definitions import Definition, arguments_for
 from replay.engine.state.mutations import ATOMS
 from replay_store.codec import classes, secrets
 from replay_store.codec.encode import Encoded, encode_arguments, encode_result
+from replay_store.codec.scrubber import scrub_text
 
 
 class Call:
@@ -18,8 +19,8 @@ class Call:
         self.owner: Any = (
             self.arguments.pop(definition.self_name, None) if definition.self_name else definition.bound_to
         )
-        name = str(definition.name(*args, **kwargs)) if callable(definition.name) else definition.label
-        self.name = secrets.hide(name)
+        naming = definition.name
+        self.name = scrub_text(str(naming(*args, **kwargs))) if callable(naming) else secrets.hide(definition.label)
         self.input = self._encode()
         self.digest = self.input.digest
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from replay.engine.calls import live, reuse
+from replay.engine.calls import live, lost_keys, reuse
 from replay.engine.calls.arguments import Call
 from replay.engine.calls.replies import Reply
 from replay.engine.calls.steps import OpenStep
@@ -52,6 +52,7 @@ async def _reuse(step: OpenStep, substitution: Substitution | None) -> Reply | N
         await reuse.wait_for_cancellation(step)
         step.give_up_reuse("unfinished")
         return None
+    await lost_keys.fetch(step, end)
     reply = reuse.recorded_reply(step)
     if reply is None:
         return None
@@ -78,6 +79,7 @@ async def _run(step: OpenStep, substitution: Substitution | None) -> Reply | Non
         if step.recorded is not None:
             await step.wait_turn()
         if substitution is not None and not step.cut_short:
+            lost_keys.take_from(step, reply)
             reply = substitution.replace(reply) or reply
     output = encode_result(reply.value) if reply.error is None else None
     live.end_ran(step, reply, output, swapped=substitution is not None and substitution.swapped)

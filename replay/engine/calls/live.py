@@ -13,7 +13,7 @@ from replay.engine.calls.steps import OpenStep
 from replay.engine.calls.styles import is_cancellation
 from replay.engine.context import Stop
 from replay.engine.state import mutations, surroundings
-from replay_store.codec.encode import Encoded, digest_of, encode_result
+from replay_store.codec.encode import Encoded, encode_result
 from replay_store.codec.exceptions import summary
 from replay_store.records import Closing, Ending, StepEnd
 
@@ -148,5 +148,5 @@ def _compare(step: OpenStep, output: Encoded | None, changed_self: bool) -> None
     if step.origin == "live":
         playback.objects.ran_live(step.call, changed_self, step.session.warn)
     elif step.session.plan.strict and recorded and recorded.end and output is not None:
-        if output.digest != digest_of(playback.store.tree(recorded.end.output)):
+        if not playback.store.holds(recorded.end.output, output):
             playback.note_other_reply(recorded)

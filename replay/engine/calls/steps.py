@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import final
 
 from replay.engine import outages
+from replay.engine.calls import lost_keys
 from replay.engine.calls.arguments import Call
 from replay.engine.calls.audit import Requests
 from replay.engine.calls.styles import Style
@@ -87,7 +88,7 @@ class OpenStep:
         self.rerouted_by = around and around.rerouted_by
         if playback is not None and (around is None or around.recorded is not None):
             enclosing = around and around.recorded and around.recorded.step
-            self.match = playback.matcher.find(enclosing, self.call.key, self.lane)
+            self.match = playback.matcher.find(enclosing, self.call, self.lane)
             self.recorded, self.swap = self.match.step, playback.take_swap(self.match)
         if playback is not None and self.swap is None and session.plan.every_call:
             self.swap = playback.spare_swap((self.definition.kind, self.call.name, self.agent))
@@ -159,6 +160,7 @@ class OpenStep:
         if session.salvage is not None and (salvaged := session.salvage.result_for(self)):
             self.salvaged, self.stood_in = salvaged, salvaged.end.closing.stood_in
         elif not self.off:
+            lost_keys.refuse_marks(self)
             self.stood_in = session.permit(self.definition, self.call.name, self.parent, explanation)
         if self.rerouted_by and self.definition.kind == "model" and self.definition.view is None:
             if "model" in self.call.arguments and (model := self.reroute()) is not None:

@@ -13,6 +13,7 @@ from replay.engine.world.footprints import recorded_footprint
 from replay.values.differences import Difference, first_difference
 from replay_store.codec.encode import Encoded, Omission
 from replay_store.codec.plain import plain
+from replay_store.codec.scrubber import scrub_json
 from replay_store.records import Opening, Step
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def without_fresh_parts(text: str) -> str:
 
 
 def readable(value: Encoded) -> Any:
-    return plain(msgspec.json.decode(value.text))
+    return plain(msgspec.json.decode(scrub_json(value.text)))
 
 
 def stop_at(step: "OpenStep", why: Why | None, detail: str) -> Stop:

@@ -4,7 +4,10 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+from replay.engine.calls.arguments import Call
+from replay_store.codec.likeness import involves_keys, normal_text, same_but_for_keys
 from replay_store.records import Step
+from replay_store.store import Store
 from replay_store.trees import StepTree
 
 
@@ -36,23 +39,28 @@ class _Queues:
 class Matcher:
     """Hands out each recorded result at most once."""
 
-    def __init__(self, tree: StepTree) -> None:
+    def __init__(self, tree: StepTree, store: Store) -> None:
         self.tree = tree
+        self._store = store
         self.taken: set[int] = set()
         self.paired: set[int] = set()
         steps = tree.steps.values()
-        self._by_input = _Queues(((s.parent, s.kind, s.name, s.digest), s) for s in steps)
-        self._by_name = _Queues(((s.parent, s.kind, s.name), s) for s in steps)
+        names = {name: normal_text(name) for name in {s.name for s in steps}}
+        self._by_input = _Queues(((s.parent, s.kind, names[s.name], s.digest), s) for s in steps)
+        self._by_name = _Queues(((s.parent, s.kind, names[s.name]), s) for s in steps)
 
-    def find(self, enclosing: int | None, key: tuple[str, str, str], lane: str) -> Match:
-        """`key` is the call's kind, name and digest.
-
-        Pairing by name does not use a step up: a later call may still have its very input.
-        """
-        if step := self._by_input.take((enclosing, *key), lane, self.taken):
+    def find(self, enclosing: int | None, call: Call, lane: str) -> Match:
+        """Pairing by name does not use a step up: a later call may still have its very input."""
+        if step := self._by_input.take((enclosing, *call.key), lane, self.taken):
             self.paired.add(step.step)
             return Match(step, exact=True)
-        return Match(self._by_name.take((enclosing, *key[:2]), lane, self.paired), exact=False)
+        step = self._by_name.take((enclosing, *call.key[:2]), lane, self.paired)
+        given = call.input.text
+        if not (step and involves_keys(given) and same_but_for_keys(self._store.text(step.input), given)):
+            return Match(step, exact=False)
+        self.taken.add(step.step)
+        call.digest = step.digest  # Analyses tell by it that the input is the same.
+        return Match(step, exact=True)
 
     def unpaired(self, enclosing: int | None) -> Step | None:
         """The call that the recording has next."""

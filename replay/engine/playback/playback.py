@@ -10,6 +10,7 @@ from replay.engine.playback.matcher import Match, Matcher
 from replay.engine.playback.pacer import Pacer
 from replay.engine.playback.rules import Situation
 from replay.engine.world import footprints
+from replay_store.codec import known_keys
 from replay_store.records import Closing, Run, Step
 from replay_store.store import Store
 from replay_store.trees import StepTree
@@ -21,8 +22,9 @@ class Playback:
         self.store = store
         self.run = parent
         self.ended = parent.status in ("finished", "error")
+        known_keys.watch_for(parent.end.details.marks if parent.end else ())
         self.tree = _without_cut_turns(StepTree(store.steps(parent.id)), parent)
-        self.matcher = Matcher(self.tree)
+        self.matcher = Matcher(self.tree, store)
         self.pacer = Pacer(self.tree)
         self.predecessors = footprints.predecessors(self.tree)
         self.objects = StatefulObjects()

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from replay.engine.definitions import Definition
 from replay.engine.plans import Plan
 from replay.engine.playback.matcher import Match
+from replay_store.codec.likeness import same_text
 from replay_store.records import Step
 
 Why = Literal[
@@ -110,6 +111,6 @@ def _obstacle(match: Match, step: Step, plan: Plan, situation: Situation) -> Why
         return None if situation.run_ended else "unfinished"
     if step.end.closing.unstorable:
         return "unstorable"
-    if any(plan.reading(key) != value for key, value in step.end.closing.used.items()):
+    if any(not same_text(value, plan.reading(key)) for key, value in step.end.closing.used.items()):
         return "settings"
     return None

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
+from replay.engine.calls import lost_keys
 from replay.engine.calls.replies import Reply
 from replay.engine.calls.styles import SYNC
 from replay.engine.playback.matcher import Match, Matcher
@@ -32,9 +33,7 @@ class Salvage:
         self._store = store
         # A call that ended in an outage is left out, so that it is matched with the retry which made it good.
         self._matchers = [
-            Matcher(
-                StepTree([step for step in store.steps(run) if step.kind in ("agent", "turn") or not _is_outage(step)])
-            )
+            Matcher(StepTree([s for s in store.steps(run) if s.kind in ("agent", "turn") or not _is_outage(s)]), store)
             for run in sorted(attempts, reverse=True)
         ]
         self._overlapped = [overlapping(matcher.tree) for matcher in self._matchers]
@@ -43,9 +42,9 @@ class Salvage:
     def look_up(self, step: "OpenStep") -> list[Match]:
         """The step's counterpart in each attempt."""
         if step.parent is None:
-            return [matcher.find(None, step.call.key, step.lane) for matcher in self._matchers]
+            return [matcher.find(None, step.call, step.lane) for matcher in self._matchers]
         return [
-            around if around.step is None else matcher.find(around.step.step, step.call.key, step.lane)
+            around if around.step is None else matcher.find(around.step.step, step.call, step.lane)
             for matcher, around in zip(self._matchers, step.parent.attempted, strict=True)
         ]
 
@@ -54,6 +53,8 @@ class Salvage:
         for match, matcher, overlapped in zip(step.attempted, self._matchers, self._overlapped, strict=True):
             paid, end = match.step, match.step and match.step.end
             if not (match.exact and paid and end) or self._is_stateful(step, end):
+                continue
+            if lost_keys.can_give_again(step.definition, end, self._store):
                 continue
             if _serves(step, paid, end, matcher.tree) and not (end.closing.edits and paid.step in overlapped):
                 try:

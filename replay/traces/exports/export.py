@@ -9,8 +9,10 @@ from replay.inputs.text import File
 from replay.recordings.reading.runs import Selection, select
 from replay.traces.exports.targets import replacing
 from replay.wording import Suggestion, near_names
+from replay_store.codec.scrubber import leaving_keys_out
 from replay_store.database import StorePath
 from replay_store.errors import NotFound
+from replay_store.records import Run
 from replay_store.store import Store
 
 FORMATS = {
@@ -44,6 +46,14 @@ def export(what: str, out: File, *, runs: Selection = "all", store: StorePath = 
     """Write the chosen runs' `what` to `out`. A file there is replaced, unless it is a store."""
     if what not in FORMATS:
         raise NotFound(f"There is no export {what!r}. {near_names(what, FORMATS, 'exports')}")
-    with Store(store) as opened, replacing(out) as draft:
+    with leaving_keys_out(), Store(store) as opened, replacing(out) as draft:
+        _meet_keys(opened, select(opened, runs))
         written = importlib.import_module(f"replay.traces.exports.{what}").write(opened, select(opened, runs), draft)
     return ExportResult(what, os.fspath(out), written.count, written.noun, written.warnings, written.next)
+
+
+def _meet_keys(store: Store, runs: list[Run]) -> None:
+    """Read them once beforehand: a key may be told for one only in a later step than the first that holds it."""
+    for run in runs:
+        for _, _, given, output, _ in store.messages(run.id):
+            store.text(given), store.text(output or "")

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from replay_store.codec import classes, exceptions, places, scalars, secrets
+from replay_store.codec import classes, exceptions, known_keys, places, scalars, secrets
 
 MAX_DEPTH = 200
 MAX_BYTES = 512 * 2**20
@@ -195,6 +195,7 @@ class _Walk:
             for key in _CREDENTIALS.intersection(tree):
                 if isinstance(tree[key], str) and len(tree[key]) >= secrets.MIN_LENGTH:
                     text = secrets.current().hide(tree[key])
+                    known_keys.meet_fields([(key, text)])
                     tree[key] = text if "<secret:" in text else f"<hidden:{digest_of(text)[:16]}>"
         return tree
 

@@ -1,4 +1,8 @@
-"""Keeps the values of secret environment variables out of the store, by writing their names instead."""
+"""The marks that stand for secrets, and the secrets that the environment holds.
+
+The value of a variable gives way to its mark before any digest is taken, so that a run matches after the key is
+rotated. That makes the rule for it part of the format: anything more belongs in `codec.scrubber`.
+"""
 
 import os
 import re
@@ -7,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from replay_store.codec import known_keys
 from replay_store.codec.places import map_strings
 
 MIN_LENGTH = 12
@@ -14,6 +19,7 @@ MIN_LENGTH = 12
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)S?(?![A-Z])", re.IGNORECASE)
 _MARK = re.compile(r"<secret:(:*)([\w.-]+)>", re.ASCII)
 """With more colons it is no mark, but text that looked like one."""
+_BY_DIGEST = re.compile(rb"<secret:(%s\w+)>" % re.escape(known_keys.BY_DIGEST.encode()))
 
 
 class Secrets:
@@ -63,8 +69,11 @@ def current() -> Secrets:
         found = {
             value: name
             for name, value in sorted(new, reverse=True)
-            if len(value) >= MIN_LENGTH and _SECRET_NAME.search(name) and _is_text(name + value)
+            if len(value) >= MIN_LENGTH and _SECRET_NAME.search(name) and is_text(name + value)
         }
+        for name, value in sorted(new):
+            if is_text(name + value):
+                known_keys.learn_variable(name, value, named_like_a_key=bool(_SECRET_NAME.search(name)))
         _secrets, _environment = Secrets(found | _secrets.names), seen
     return _secrets
 
@@ -73,8 +82,8 @@ def hide(text: str) -> str:
     return text if len(text) < MIN_LENGTH else current().hide(text)
 
 
-def _is_text(value: str) -> bool:
-    return not any("\ud800" <= character <= "\udfff" for character in value)
+def is_text(value: str) -> bool:
+    return value.isascii() or not any("\ud800" <= character <= "\udfff" for character in value)
 
 
 def escape(text: str) -> str:
@@ -110,8 +119,34 @@ def _in_bytes(change: Callable[[str], str], data: bytes) -> bytes:
 def _value(mark: re.Match[str]) -> str:
     if mark[1]:
         return f"<secret{mark[1]}{mark[2]}>"
-    value = os.environ.get(mark[2], "")
-    if len(value) >= MIN_LENGTH and _SECRET_NAME.search(mark[2]):
+    if value := _value_of(mark[2]):
         return value
     _unfilled.add(mark[0])
     return mark[0]
+
+
+def _value_of(name: str) -> str | None:
+    value = os.environ.get(name, "")
+    if len(value) >= MIN_LENGTH and _SECRET_NAME.search(name):
+        return value
+    current()
+    return known_keys.value_of(name)
+
+
+def refilled(text: str) -> str:
+    """As `reveal`, for text that is only compared."""
+    return _MARK.sub(lambda mark: (not mark[1] and _value_of(mark[2])) or mark[0], text) if "<secret:" in text else text
+
+
+def digest_names(text: bytes) -> list[str]:
+    """Of the keys that are marked in it and came from no variable, in order."""
+    return [name.decode() for name in dict.fromkeys(_BY_DIGEST.findall(text))]
+
+
+def lacks_a_key(text: bytes) -> bool:
+    return not all(map(_value_of, digest_names(text)))
+
+
+def handed_out() -> list[str]:
+    """The names of such keys, where the program was given the mark."""
+    return digest_names("".join(sorted(_unfilled)).encode()) if _unfilled else []
