@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from replay.stats.locating import Numbers, entropy
 
 _RATES = np.linspace(0.01, 0.99, 21)
-_DRIFT, _JUMPS, _RISES = 0.05, 2.0, 0.25
-"""The usual change in a step, the jumps in a run, and how likely a jump up is beside one down."""
+_DRIFT, _JUMPS, _RISES = 0.05, 1.1, 0.25
+"""The usual change in a step, the jumps in a run by the root of its length, and how likely a jump up is beside one down."""
 _SLIGHT, _PLAIN = 0.15, 0.45
 """A swap can hardly show the first drop, and will all but surely show the second."""
 _CURVES = 600
@@ -25,7 +25,8 @@ class Drops:
             each / each.sum(axis=1, keepdims=True)
             for each in (np.exp(-((change / _DRIFT) ** 2) / 2), np.where(change > 0, _RISES, 1.0))
         )
-        self._moves = [(1 - share) * drift + share * jump for share in np.minimum(_JUMPS * odds / odds.sum(), 0.6)]
+        shares = np.minimum(_JUMPS * np.sqrt(len(odds)) * odds / odds.sum(), 0.6)
+        self._moves = [(1 - share) * drift + share * jump for share in shares]
         self._counts = np.zeros((len(odds) + 1, 2))
         self._counts[-1] = 0, 10
         self._drawn: Numbers | None = None

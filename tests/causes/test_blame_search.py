@@ -131,6 +131,16 @@ def test_what_one_run_showed_is_tried_first_in_the_next_whatever_the_jobs(projec
     assert second[0] < first[0] and probes(jobs=2) == [first, second]
 
 
+def test_a_passing_runs_later_replies_fix_it_too_and_are_not_named(project):
+    relay(project)
+    project.edit('"d" else', '"d" and not os.path.exists("lucky") else')
+    lucky = project.write("lucky", "")
+    project.record(expected="qabcde")
+    lucky.unlink()
+    [found] = replay.blame(1, with_run="passing").results
+    assert (found.verdict, [each.agent for each in found.cause]) == ("found", ["d"])
+
+
 def test_an_oracle_that_raises_leaves_only_its_own_step_untested(project):
     relay(project, oracles=ORACLES + "def b(name, text): raise KeyError('no')")
     [found] = replay.blame(1, oracle="oracles").results

@@ -108,4 +108,4 @@ def test_blame_names_an_agent_that_is_wrong_in_every_call(project, stride, steps
     walk(project, stride)
     [found] = replay.blame(1, oracle="oracles", max_combinations=1).results
     assert (found.verdict, found.every_call, [each.step for each in found.cause]) == ("found", True, steps)
-    assert [(label.mode, label.substitute) for label in replay.show(1).labels] == [("wrong in every call", None)]
+    assert [(label.mode, label.substitute) for label in replay.show(1).labels] == [("wrong in several calls", None)]

@@ -17,7 +17,7 @@ from replay.stats.drops import Drops
 CONFIRMATIONS = 3
 CLEARED_IN_TURN = 12
 """The most suspects that are cleared one by one, where no probe passes."""
-_SURE, _PLAUSIBLE = 0.85, 0.2
+_SURE, _PLAUSIBLE = 0.85, 0.1
 """The chance at which a favourite is worth a swap, and the same once the probes have run out."""
 
 

@@ -119,6 +119,8 @@ def about_wording(found: Findings) -> list[str]:
     for check in cause.tried.checks:
         if (check.name, check.status) == ("rewording", "skipped"):
             return [f"The rewording challenge could not be made: {check.note}. A later step {stumbled}."]
+    if found.lab.method == "run":  # Its later replies pass the run whatever the cause.
+        return []
     readers = [(s, base.source_of(s)) for each in cause.pairs if each.control for s in each.control.readers]
     if cause.reworded or not readers or not all(reads_the_same(base.store, a.end, b and b.end) for a, b in readers):
         return []

@@ -20,6 +20,8 @@ _PLAUSIBLE = 0.25
 _NO_FAULT = 0.1
 _NEW_WORDING = 0.8
 """How often an earlier substitute changes the wording of a brief."""
+_CARRIED = 0.8
+"""How often a later reply of a passing run carries all that went right before it."""
 _OVERHEAD = 0.5
 """What a probe costs besides its calls, in whole runs."""
 
@@ -87,10 +89,12 @@ class Favourites:
         later = np.array([first.end is not None and each.step.event > first.end.event for each in self._suspects])
         replaces = probe.kind != "from"
         share_before = (np.cumsum(touched) - touched) / np.maximum(np.arange(len(touched)), 1)
+        carried = np.maximum.accumulate(touched[::-1])[::-1] * _CARRIED * (self._probes.lab.method == "run")
+        replaced = np.maximum(touched, carried) * replaces
         by_fault = {
-            Fault.BUG: touched * replaces,
-            Fault.SLIP: touched | later,
-            Fault.STUMBLE: np.maximum(touched, later * _NEW_WORDING) * replaces,
+            Fault.BUG: replaced,
+            Fault.SLIP: np.maximum(replaced, touched | later),
+            Fault.STUMBLE: np.maximum(replaced, later * _NEW_WORDING * replaces),
             Fault.LAST_OF_SEVERAL: touched * share_before * replaces,
         }
         return np.concatenate([*(by_fault[fault] for fault in Fault), [0.0]])

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from replay.causes.blame import bad_luck, favourites, search, second_fault
-from replay.causes.blame.lab import Lab
+from replay.causes.blame.lab import SHARE, Lab
 from replay.causes.blame.probes import most_to_clear
 from replay.causes.results import Forecast
 from replay.engine.calls.side_calls import side_calls_of
@@ -50,7 +50,7 @@ def _typical_trials(lab: Lab) -> Trials:
 
 def _fewest_trials(lab: Lab) -> int:
     scanned = search.is_scanned(lab.base, len(lab.testable), lab.method)
-    rule = lab.base.terms.rule._replace(suspects=len(lab.testable) if scanned else 2)
+    rule = lab.base.terms.rule._replace(suspects=len(lab.testable) if scanned else 1 / SHARE)
     return 2 if lab.exact else 1 + 2 * rule.pairs_needed(Tally())
 
 

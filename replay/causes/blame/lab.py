@@ -15,20 +15,26 @@ from replay.engine.plans import Swap, callee_of
 from replay.labels.annotate import agent_of
 from replay.recordings.substitutes import Source
 from replay.recordings.verify import NotReproduced
-from replay.stats.sequential import Tally
+from replay.stats.sequential import Finding, Rule, Tally
 from replay.trials import allowance, side_effects
 from replay.trials.arms import Observed
 from replay.trials.comparison import Comparison
 from replay.trials.determinism import SAMPLES, same_result
+from replay.trials.evidence import Evidence
 from replay.trials.explanations import explain
 from replay.trials.loop import conduct
 from replay.trials.replacement import Replacement
+from replay.trials.rule import Challenge, challenge, reworded_tally, tally
 from replay.trials.subject import Observation
 from replay.workers.runner import Runner
 from replay_store.errors import InputError
 from replay_store.records import Step
 
 Group = tuple[Suspect, ...]
+SHARE = 2 / 3
+"""Of the error that is left, for each confirmation."""
+_BEST_RATES = 0.7, 0.2
+"""With the substitute and without: a hopeful swap goes on while it would win at these."""
 _USUALLY = 0.75
 """A substitute adds nothing if the step gives that very reply unaided at least this often."""
 _AS_ALONE = "Once the first is replaced, the others give their substitutes' replies unaided."
@@ -84,7 +90,7 @@ class Lab:
         self.testable = [each for each in self.suspects if each.swap]
         self.exact = base.exact and method != "model"
         self.tests: dict[tuple[int, ...], Test] = {}
-        self.confirmations = 0
+        self.error_left = 1.0
         self._by_step = {each.step.step: each for each in self.suspects}
 
     @property
@@ -136,7 +142,7 @@ class Lab:
         return whole if whole and not whole.obstacle and whole.rehearsal.reused == base.rehearsal.reused else None
 
     def subject(
-        self, group: Group, suspects: int = 1, *, every_call: bool = False, reroll: bool | None = None
+        self, group: Group, suspects: float = 1, *, every_call: bool = False, reroll: bool | None = None
     ) -> Replacement:
         """Raises InputError if the group cannot be swapped."""
         base, passing, spare = self.base, self.lineup.passing_run, list[bytes]()
@@ -163,18 +169,27 @@ class Lab:
     # Swaps
 
     def confirm(self, group: Group, *, every_call: bool = False) -> Test:
-        """The swap of a favourite. The first has half of the error, the second a quarter, and so on."""
-        if _key(group, every_call) not in self.tests:
-            self.confirmations += 1
-        return self.swap(group, 1, every_call=every_call)
-
-    def swap(self, group: Group, among: int, first_alone: Test | None = None, *, every_call: bool = False) -> Test:
-        """It is one `among` that many, which share the error that confirmations have left. A group is tested once."""
+        """The swap of a favourite."""
         if (key := _key(group, every_call)) not in self.tests:
-            self.tests[key] = self._swap(group, among * 2**self.confirmations, first_alone, every_call)
+            self.tests[key] = self._swap(group, self.take_error(), None, every_call, hopeful=self.method == "reroll")
         return self.tests[key]
 
-    def _swap(self, group: Group, suspects: int, first_alone: Test | None, every_call: bool) -> Test:
+    def swap(self, group: Group, suspects: float, first_alone: Test | None = None, *, every_call: bool = False) -> Test:
+        """A fix needs `suspects` times the evidence. A group is tested once."""
+        if (key := _key(group, every_call)) not in self.tests:
+            self.tests[key] = self._swap(group, suspects, first_alone, every_call)
+        return self.tests[key]
+
+    def take_error(self) -> float:
+        """Most of what is left of the run's error rate. Gives how many times the evidence that calls for."""
+        share = SHARE * self.error_left
+        self.error_left -= share
+        return 1 / share
+
+    def _swap(
+        self, group: Group, suspects: float, first_alone: Test | None, every_call: bool, *, hopeful: bool = False
+    ) -> Test:
+        """A `hopeful` swap is only of use as a fix. It goes straight to the challenge, and ends once it cannot win."""
         runner = self.runner
         if not any(each.swap for each in group) or self.out_of_budget:
             return Test.without_pairs(group, "untested", group[0].lack or self.out_of_budget or "")
@@ -194,7 +209,7 @@ class Lab:
                 return Test.without_pairs(group, "inconclusive", reason, trials=trials)
             reason = "The substitute is the reply that it gave." if first_alone is None else _AS_ALONE
             return Test.without_pairs(group, "agrees", reason, trials=trials)
-        ruling = conduct(runner, [comparison], rule)
+        ruling = conduct(runner, [comparison], rule._replace(expected=hopeful), _cannot_win if hopeful else None)
         if comparison.error is not None:
             return Test.without_pairs(group, "untested", str(comparison.error), trials=comparison.ledger.trials())
         swap = result_of(comparison, ruling)
@@ -223,6 +238,16 @@ class Lab:
                 if sum(same_result(subject.store, swapped.end, step.end) for step in unaided) < _USUALLY * len(unaided):
                     return False
         return True
+
+
+def _cannot_win(evidence: Evidence, rule: Rule) -> bool:
+    if (stage := challenge(evidence, rule)) in (Challenge.WON, Challenge.LOST):
+        return stage is Challenge.LOST
+    reworded = reworded_tally(evidence.runs)
+    so_far = reworded if stage is Challenge.OPEN and reworded.pairs else tally(evidence.runs)
+    left = rule.max_pairs - so_far.pairs
+    at_best = so_far.plus(Tally(left, *(round(rate * left) for rate in _BEST_RATES)))
+    return 4 * so_far.pairs >= rule.max_pairs and rule.finding(at_best) is not Finding.RAISES
 
 
 def _key(group: Group, every_call: bool) -> tuple[int, ...]:

@@ -14,12 +14,15 @@ from replay.stats.sequential import evidence
 class Scan:
     def __init__(self, found: Findings, max_combinations: int) -> None:
         self._found, self._lab, self._max_combinations = found, found.lab, max_combinations
-        self._suspects = len(found.lab.testable)
+
+    def _among(self, groups: int = 0) -> float:
+        """How many times the evidence a fix needs."""
+        return (len(self._lab.testable) + groups) / self._lab.error_left
 
     def conduct(self) -> Findings:
         found, singles = self._found, list[Test]()
         for suspect in self._lab.suspects:
-            if (test := self._lab.swap((suspect,), self._suspects)).fixes:
+            if (test := self._lab.swap((suspect,), self._among())).fixes:
                 found.cause = test
                 if self._lab.method != "reroll":
                     self._look_behind(test, singles)
@@ -43,7 +46,7 @@ class Scan:
         first, *rest = outermost[start:] or [find]
         rest = [test for test in rest if first.counterparts(test.step)]
         if len(rest) > 1:
-            found.together = self._combine([first, *rest], self._suspects)
+            found.together = self._combine([first, *rest], self._among())
         if found.together is None or not found.together.is_cleared:
             if several := self._several(earlier):
                 found.cause, found.mask = several, find
@@ -55,7 +58,7 @@ class Scan:
         for calls in groups:
             tests = [tried[step] for step in steps_of(calls)]
             if any(test.pairs for test in tests):
-                if (test := lab.swap(calls, self._suspects + len(groups), every_call=True)).fixes:
+                if (test := lab.swap(calls, self._among(len(groups)), every_call=True)).fixes:
                     pair = self._first_pair(tests) if len(calls) > 2 else None
                     self._found.untried_pairs = 0
                     return pair or test
@@ -65,7 +68,7 @@ class Scan:
         pairs = list(self._pairs(singles))
         self._found.untried_pairs = max(0, len(pairs) - self._max_combinations)
         del pairs[self._max_combinations :]
-        tests = (self._combine(pair, self._suspects + len(pairs)) for pair in pairs)
+        tests = (self._combine(pair, self._among(len(pairs))) for pair in pairs)
         return next((test for test in tests if test.fixes), None)
 
     def _pairs(self, singles: list[Test]) -> Iterator[list[Test]]:
@@ -78,7 +81,7 @@ class Scan:
                 if first.counterparts(second.step) and not lab.is_inside(first.step, second.step) and not rolled_anyway:
                     yield [first, second]
 
-    def _combine(self, singles: list[Test], suspects: int) -> Test:
+    def _combine(self, singles: list[Test], suspects: float) -> Test:
         return self._lab.swap(tuple(single.group[0] for single in singles), suspects, singles[0])
 
 

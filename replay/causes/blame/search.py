@@ -143,10 +143,10 @@ class _Search:
 
     def _each_in_turn(self) -> Test | None:
         lab = self._lab
-        lab.confirmations += 1  # They share the error of one.
+        suspects = len(self._suspects) * lab.take_error()
         for suspect in self._suspects:
             if steps_of([suspect]) not in lab.tests and (lab.exact or not self._is_cleared(suspect)):
-                if (test := lab.swap((suspect,), len(lab.testable))).fixes:
+                if (test := lab.swap((suspect,), suspects)).fixes:
                     return test
         if not self._probes.seldom_passes(Probe.replacing(*self._suspects)):
             self._found.unsettled = "The run may pass with every suspect replaced, so it may have several faults."

@@ -100,7 +100,7 @@ def _warnings(found: Findings) -> list[str]:
 def _label(found: Findings, cause: Test, result: RunBlame) -> int:
     """A tentative finding has a mode of its own, so that it never swells a cluster of firm ones."""
     runner, method, firm = found.lab.runner, found.lab.method, result.verdict == "found"
-    several = "wrong in every call" if result.every_call else "one of two faults"
+    several = "wrong in several calls" if result.every_call else "one of two faults"
     mode = "bad luck" if method == "reroll" else "wrong reply" if result.swap else several
     reply = next((each.end for each in _winning_replies(cause) if firm and result.swap), None)
     details = {"experiment": runner.experiment, "method": method, "cause": [each.step for each in result.cause]}
