@@ -8,19 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from replay.stats.locating import Numbers, entropy
+from replay.stats.sequential import growth
 
-_RATES = np.linspace(0.01, 0.99, 21)
-_DRIFT, _JUMPS, _RISES = 0.05, 1.1, 0.25
-"""The usual change in a step, the jumps in a run by the root of its length, and how likely a jump up is beside one down."""
-_SLIGHT, _PLAIN = 0.15, 0.45
-"""A swap can hardly show the first drop, and will all but surely show the second."""
+_ANGLES = np.linspace(0.08, np.pi / 2 - 0.08, 21)
+_RATES = np.sin(_ANGLES) ** 2
+"""Evenly spaced in how well trials tell them apart."""
+_DRIFT, _JUMPS, _RISES = 0.07, 1.1, 0.25
+"""The usual change of angle in a step, the jumps in a run by the root of its length, and how likely a jump up is beside
+one down."""
+_GROWTH = np.array([[growth(before, after) for after in _RATES] for before in _RATES])
+_SLIGHT, _PLAIN = 0.03, 0.2
+"""A swap will hardly show a drop whose evidence grows at the first rate, and all but surely one at the second."""
 _CURVES = 600
 
 
 class Drops:
     def __init__(self, odds: Numbers) -> None:
         """`odds` say how likely each step is to have a jump, beside the others."""
-        change = _RATES[None, :] - _RATES[:, None]
+        change = _ANGLES[None, :] - _ANGLES[:, None]
         drift, jump = (
             each / each.sum(axis=1, keepdims=True)
             for each in (np.exp(-((change / _DRIFT) ** 2) / 2), np.where(change > 0, _RISES, 1.0))
@@ -29,7 +34,7 @@ class Drops:
         self._moves = [(1 - share) * drift + share * jump for share in shares]
         self._counts = np.zeros((len(odds) + 1, 2))
         self._counts[-1] = 0, 10
-        self._drawn: Numbers | None = None
+        self._drawn: NDArray[np.intp] | None = None
 
     def add(self, at: int, passed: bool) -> None:
         """A trial that ran live from that position. The one after the last keeps every reply."""
@@ -41,18 +46,19 @@ class Drops:
         return np.asarray(np.clip((self._drops() - _SLIGHT) / (_PLAIN - _SLIGHT), 0, 1).mean(axis=0))
 
     def most_telling(self, among: NDArray[np.bool_]) -> int:
-        """The position whose trial shares the most information with which of these steps has the largest drop."""
-        curves, drops = self._curves()[:, :-1], self._drops() * among
+        """The position whose trial shares the most information with which of these steps has the plainest drop."""
+        curves, drops = _RATES[self._curves()[:, :-1]], self._drops() * among
         largest = np.where(drops.max(axis=1) > (_SLIGHT + _PLAIN) / 2, drops.argmax(axis=1), -1)
         cases = largest == np.unique(largest)[:, None]
         left = cases.mean(axis=1) @ entropy(cases @ curves / cases.sum(axis=1, keepdims=True))
         return int(np.argmax(np.round(entropy(curves.mean(axis=0)) - left, 9)))
 
     def _drops(self) -> Numbers:
-        return -np.diff(self._curves(), axis=1)
+        curves = self._curves()
+        return np.asarray(_GROWTH[curves[:, :-1], curves[:, 1:]])
 
-    def _curves(self) -> Numbers:
-        """Drawn from the posterior. The seed is fixed, so that a search which is continued asks for the same trials."""
+    def _curves(self) -> NDArray[np.intp]:
+        """Drawn from the posterior, as indices of rates. The seed is fixed, so that a search which is continued asks for the same trials."""
         if self._drawn is None:
             fits = self._counts @ np.log([_RATES, 1 - _RATES])
             ahead = np.exp(fits - fits.max(axis=1, keepdims=True))
@@ -65,5 +71,5 @@ class Drops:
                 sums = np.cumsum(moves * fit, axis=1)
                 rows = (sums / sums[:, -1:] + np.arange(len(sums))[:, None]).ravel()  # Row n runs from n to n + 1.
                 states.append(np.searchsorted(rows, states[-1] + rolls) % len(_RATES))
-            self._drawn = _RATES[np.array(states[1:]).T]
+            self._drawn = np.array(states[1:]).T
         return self._drawn

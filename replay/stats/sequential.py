@@ -71,6 +71,12 @@ def evidence(tally: Tally, d: float) -> float:
     return total / len(_BETTORS)
 
 
+def growth(substitute: float, control: float) -> float:
+    """What a pair adds to the logarithm of the evidence for a fix, in the long run, at these pass rates."""
+    pairs = 100
+    return math.log(evidence(Tally(pairs, round(pairs * substitute), round(pairs * control)), 0)) / pairs
+
+
 def ranked_evidence(tally: Tally, d: float) -> float:
     """For scores, where a tally counts the pairs that each arm won: against "the substitute wins at most a share d
     more of them". It needs no bounds on the scores."""
