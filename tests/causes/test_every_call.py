@@ -109,3 +109,28 @@ def test_blame_names_an_agent_that_is_wrong_in_every_call(project, stride, steps
     [found] = replay.blame(1, oracle="oracles", max_combinations=1).results
     assert (found.verdict, found.every_call, [each.step for each in found.cause]) == ("found", True, steps)
     assert [(label.mode, label.substitute) for label in replay.show(1).labels] == [("wrong in several calls", None)]
+
+
+@pytest.mark.parametrize("ask", ["return total + 16", "yield total + 16"], ids=["plain", "stream"])
+def test_a_call_inside_an_agent_that_the_recording_lacks_is_answered_too(project, ask):
+    streams = ask.startswith("yield")
+    code = f"""
+    @replay.model
+    def think(total):
+        {ask}
+
+    @replay.agent
+    def walker(total):
+        return {"sum" * streams}(think(total))
+
+    @replay.system(check=check, deterministic=True)
+    def solve(total):
+        while total < 30:
+            total = walker(total)
+        return total
+    """
+    project.record(code, input=0, expected=30)
+    project.write("oracles.py", f"def think(total): {ask.replace('16', '10')}")
+    [found] = replay.blame(1, oracle="oracles").results
+    assert (found.verdict, found.every_call, [each.step for each in found.cause]) == ("tentative", True, [2, 4])
+    assert found.doubts == ["Not tested: walker (step 1). The oracle has no function walker."]
