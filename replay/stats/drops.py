@@ -58,7 +58,7 @@ class Drops:
         return np.asarray(_GROWTH[curves[:, :-1], curves[:, 1:]])
 
     def _curves(self) -> NDArray[np.intp]:
-        """Drawn from the posterior, as indices of rates. The seed is fixed, so that a search which is continued asks for the same trials."""
+        """Indices of rates, drawn from the posterior. By a fixed seed, a continued search asks for the same trials."""
         if self._drawn is None:
             fits = self._counts @ np.log([_RATES, 1 - _RATES])
             ahead = np.exp(fits - fits.max(axis=1, keepdims=True))

@@ -16,8 +16,8 @@ from replay.values.differences import text_of
 from replay.wording import listing
 from replay_store.records import Run
 
-_REPEATS = 6
-"""Were the arms alike, about half of the coincidences among their outputs would be between the two."""
+_OUTPUTS, _REPEATS = 5, 6
+"""In each arm, and in all. Were the arms alike, about half of the repeats among their outputs would span the two."""
 MOST_PROBES = 12
 
 
@@ -28,7 +28,7 @@ def look_for(found: Findings) -> None:
     arms = _arms(found, found.cause)
     for _ in range(MOST_PROBES):
         new, old = _probed(found, found.cause)
-        if new.keys() & old.keys() or not 0 < _repeats(new, old) < _REPEATS:
+        if new.keys() & old.keys() or not _repeats(new, old) or _are_enough(new, old):
             return
         found.probes.make(arms[old.total() <= new.total()])
 
@@ -45,7 +45,7 @@ def warnings(found: Findings) -> list[str]:
         names, exact = places(widest), bool(widest.swap and widest.swap.deterministic)
         new = _outputs(found, (each.substitute.run for each in widest.pairs))
         old = _outputs(found, (each.control.run for each in widest.pairs if each.control))
-    if not new or new.keys() & old.keys() or not (exact or _repeats(new, old) >= _REPEATS):
+    if not new or new.keys() & old.keys() or not (exact or _are_enough(new, old)):
         return []
     return [
         f"Replacing {names} changes the output, though the run still fails. That may be a second fault, which the "
@@ -69,6 +69,10 @@ def _probed(found: Findings, cause: Test) -> tuple[Counter[str], Counter[str]]:
 
 def _outputs(found: Findings, runs: Iterable[Run]) -> Counter[str]:
     return Counter(text_of(found.lab.base.store.plain(run.end and run.end.output)) for run in runs)
+
+
+def _are_enough(new: Counter[str], old: Counter[str]) -> bool:
+    return min(new.total(), old.total()) >= _OUTPUTS and _repeats(new, old) >= _REPEATS
 
 
 def _repeats(*arms: Counter[str]) -> int:
