@@ -1,5 +1,6 @@
 """`replay.recording()`: records the runs of a live application, in its own process."""
 
+import importlib
 import inspect
 import os
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
@@ -8,39 +9,47 @@ from pathlib import Path
 from typing import Any
 
 from replay.capture import entry_point, hooks, turns
+from replay.capture.live_store import LiveStore
 from replay.engine import provenance, run_end
 from replay.engine.calls.replies import Reply
 from replay.engine.calls.styles import ASYNC, SYNC, Style, drive
 from replay.engine.context import Frame, current, inside
 from replay.engine.conversations import as_turn
-from replay.engine.journal import Journal, report_loss
+from replay.engine.journal import Journal
 from replay.engine.plans import Plan
 from replay.engine.session import Session
 from replay.engine.systems import System
-from replay.engine.world import sharing
 from replay.inputs.tasks import Task
 from replay_store import processes
 from replay_store.codec.decode import decode
 from replay_store.codec.encode import Encoded, encode_result, from_tree
-from replay_store.database import StorePath
+from replay_store.database import StorePath, locate
 from replay_store.errors import DecodeError, StoreError
 from replay_store.records import Run
 from replay_store.store import Store
+
+_IMPORTED_LATE = ("replay.engine.calls.functions", "replay.engine.calls.streams", "zstandard")
+"""A process that is forked while another thread imports one of these would wait for that thread for ever."""
 
 
 class Recording:
     """An open `replay.recording()` block."""
 
-    def __init__(self, store: Store | None) -> None:
+    def __init__(self, live: LiveStore | None) -> None:
         self.runs: list[int] = []
         """The runs recorded so far."""
-        self.error: StoreError | None = None
-        """Why the recording stopped, if it did. The application is not stopped with it."""
-        self._store = store
-        self._pid = os.getpid()
+        self._live = live
         self._commit = provenance.commit(Path.cwd())
-        self._open: set[Session] = set()
-        self._left = False
+
+    @property
+    def error(self) -> StoreError | None:
+        """Why the recording last stopped, if it ever did. The application is not stopped with it."""
+        return self._live.error if self._live else None
+
+    @property
+    def lost(self) -> int:
+        """How many calls were not recorded whole."""
+        return self._live.lost if self._live else 0
 
     def call(self, system: System, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return drive(self._call(SYNC, system, args, kwargs)).deliver()
@@ -95,40 +104,37 @@ class Recording:
             task = Task(decode(encoded.tree))  # The system may change its own copy.
         except DecodeError:
             task = Task(given)
-        session = self._begin(system, given, encoded)
-        if session is None:
+        live, session = self._live, None
+        if live is None or (store := live.borrow()) is None:
             yield None, task, system.function
             return
-        self._open.add(session)
         try:
-            yield (
-                session.root,
-                task,
-                system.function if system.session is None else as_turn(system, session.journal.turn),
-            )
+            if (session := self._begin(store, live.fail, system, given, encoded)) is None:
+                yield None, task, system.function
+            else:
+                function = system.function if system.session is None else as_turn(system, session.journal.turn)
+                yield session.root, task, function
         finally:
-            if not session.closed:
+            if session is not None and not session.closed:
                 session.end(run_end.interrupted("The call was abandoned."))
-            self._open.discard(session)
-            self._close_when_idle()
+            live.give_back(store, session.journal if session else None)
 
-    def _begin(self, system: System, given: Any, task_input: Encoded) -> Session | None:
-        store = self._store
-        if store is None or self.error is not None or os.getpid() != self._pid:
-            return None
+    def _begin(
+        self, store: Store, fail: Callable[[StoreError], None], system: System, given: Any, task_input: Encoded
+    ) -> Session | None:
         try:
             run = Run(
                 system=provenance.locate(system.function),
                 input=store.put(task_input if system.session is None else from_tree([task_input.tree])),
-                process=processes.identify(self._pid),
+                process=processes.identify(os.getpid()),
                 started_at=provenance.now(),
                 setup=provenance.setup_of(system, Path.cwd(), store.path, self._commit),
             )
             conversation = None if system.session is None else system.conversation_of(given)
-            turn = None if conversation is None else turns.next_turn(store, run, conversation, self.lose)
-            journal = turn or Journal(store, store.append(run), self.lose)
+            turn = None if conversation is None else turns.next_turn(store, run, conversation, fail)
+            journal = turn or Journal(store, store.append(run), fail)
         except StoreError as error:
-            self.lose(error)
+            fail(error)
             return None
         if journal.run is not None and (turn is None or journal.run not in self.runs):
             self.runs.append(journal.run)
@@ -142,42 +148,34 @@ class Recording:
         if frame is not None and frame.session is not None:
             frame.session.end(await run_end.conclude(frame.session, style, system.check, task, reply))
 
-    def lose(self, error: StoreError) -> None:
-        if self.error is None:
-            self.error = error
-            report_loss(error)
 
-    def leave(self) -> None:
-        self._left = True
-        self._close_when_idle()
+def _after_fork() -> None:
+    for each in entry_point.recordings:
+        if each._live is not None:
+            each._live.start_afresh()
 
-    def _close_when_idle(self) -> None:
-        """A run that outlives the block is still recorded to its end."""
-        if self._left and not self._open and (store := self._store) is not None:
-            self._store = None
-            sharing.release(store)
-            store.close()
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 @contextmanager
 def recording(store: StorePath = None) -> Iterator[Recording]:
-    """Record every call of a system, from any thread, while the block is open.
+    """Record every call of a system, from any thread or forked process, while the block is open.
 
     The program acts on the real world, as it would unrecorded. If the store fails, the program
-    goes on and is told through `logging`. Inside a run that a command started, this does nothing.
+    goes on and is told through `logging`, and each later call tries the store again.
+    Inside a run that a command started, this does nothing.
     """
     frame = current()
     if frame is not None and not (frame.session and frame.session.closed):
         yield Recording(None)
         return
-    try:
-        opened = Recording(Store(store, "create"))
-    except StoreError as error:
-        opened = Recording(None)
-        opened.lose(error)
+    for module in _IMPORTED_LATE:
+        importlib.import_module(module)
+    opened = Recording(live := LiveStore(locate(store)))
     with ExitStack() as stack:
         stack.enter_context(hooks.installed())
-        stack.callback(opened.leave)
+        stack.callback(live.leave)
         entry_point.recordings.append(opened)
         stack.callback(entry_point.recordings.remove, opened)
         yield opened

@@ -35,7 +35,8 @@ def _thread_start(original: Any) -> Any:
 
             vars(thread)["run"] = run
             if not thread.daemon:
-                frame.session.wait_for(lambda: not thread.is_alive())
+                # A process pool's thread lives as long as the pool, and is done when it has no jobs.
+                frame.session.wait_for(lambda: not (thread.is_alive() and getattr(thread, "pending_work_items", True)))
         original(thread)
 
     return start

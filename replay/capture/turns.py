@@ -52,33 +52,22 @@ class TurnJournal(Journal):
                 raise _Overlap(owner)
             number = latest.run if latest and latest.run else store.append(run)
             super().__init__(store, number, on_failure)
-            self._note(process=processes.identify(os.getpid()))
+            self._note(number, process=processes.identify(os.getpid()))
             self._before = store.run(number).end
             self.turn = len(store.turns(number)) + 1
             self.go_on_after(*store.last_numbers(number))
 
-    def _note(self, **body: object) -> None:
-        self.store.append(Note(kind=NOTE, key=self._key, run=self.run, body=self.store.keep(body), created_at=now()))
+    def _note(self, run: int, **body: object) -> None:
+        self.store.append(Note(kind=NOTE, key=self._key, run=run, body=self.store.keep(body), created_at=now()))
 
-    def end_run(self, end: RunEnd) -> None:
+    def _write_end(self, end: RunEnd) -> None:
         """A turn that was cut short is left out of replays, and so leaves the run's end as it was."""
-        if self.run is None:
-            return
-        with self._guard:
-            end, lost = replace(end, run=self.run), self.failure
-            if lost is not None:
-                end = RunEnd(run=self.run, status="interrupted", error=str(lost), ended_at=now())
-            self.failure = None
-            self.attempt(lambda: self._close_turn(end, whole=lost is not None or end.status != "interrupted"))
-            self.run = None
-
-    def _close_turn(self, end: RunEnd, *, whole: bool) -> None:
         with self.store.transaction():
             if self._before is None:
                 self.store.append(end)
-            elif whole:
+            elif self.failure is not None or end.status != "interrupted":
                 self.store.move_end(_joined(self._before, end))
-            self._note(status=end.status, passed=end.passed, metrics=end.details.metrics)
+            self._note(end.run, status=end.status, passed=end.passed, metrics=end.details.metrics)
 
 
 def _joined(before: RunEnd, end: RunEnd) -> RunEnd:

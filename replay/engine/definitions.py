@@ -2,6 +2,8 @@
 
 import hashlib
 import inspect
+import os
+import threading
 import typing
 import weakref
 from collections.abc import Callable
@@ -139,6 +141,16 @@ class Definition:
     def code(self) -> tuple[str, str]:
         """Its function's name, and the digest of its source."""
         return code_name(self.function), source_digest(self.function)
+
+
+def _unlock_properties() -> None:
+    """Before Python 3.12 a cached property has a lock, which another thread may hold when the process forks."""
+    for each in vars(Definition).values():
+        if isinstance(each, cached_property):
+            vars(each)["lock"] = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_unlock_properties)
 
 
 def code_name(function: Callable[..., Any]) -> str:

@@ -22,6 +22,12 @@ def report_loss(error: StoreError) -> None:
     logging.getLogger("replay").warning("The recording stopped; the program goes on. %s", error)
 
 
+def report_recovery(lost: int) -> None:
+    import logging
+
+    logging.getLogger("replay").warning("The recording goes on. Runs that were not recorded whole so far: %d.", lost)
+
+
 class Journal:
     """With no run, it numbers steps and writes nothing. After a failure, it writes no more steps."""
 
@@ -38,6 +44,7 @@ class Journal:
         self.run = run
         self.on_failure = on_failure
         self.failure: StoreError | None = None
+        self._unended: int | None = None
         self._steps = itertools.count(1)
         self.events = 0
         """How many starts and ends there have been."""
@@ -106,15 +113,23 @@ class Journal:
             return
         with self._guard:
             try:
-                self._append(replace(end, run=self.run))
+                self.attempt(lambda: self._write_end(replace(end, run=self.run or 0)))
             finally:
-                if self.failure is not None:
-                    lost = RunEnd(run=self.run, status="interrupted", error=str(self.failure), ended_at=now())
-                    with suppress(StoreError):
-                        self.store.append(lost)
-                self.run = None
+                self._unended, self.run = None if self.failure is None else self.run, None
+                self.end_as_lost()
 
-    def _append(self, record: Step | StepEnd | RunEnd) -> None:
+    def end_as_lost(self) -> bool:
+        """False if the run is owed an end that the store still cannot take."""
+        if (run := self._unended) is not None:
+            with suppress(StoreError):
+                self._write_end(RunEnd(run=run, status="interrupted", error=str(self.failure), ended_at=now()))
+                self._unended = None
+        return self._unended is None
+
+    def _write_end(self, end: RunEnd) -> None:
+        self.store.append(end)
+
+    def _append(self, record: Step | StepEnd) -> None:
         if self.writing:
             try:
                 self.store.append(record)

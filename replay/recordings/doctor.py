@@ -189,11 +189,13 @@ class _Examination:
     # Runs
 
     def _runs(self) -> None:
-        self.runs = max(self._last("runs"), self._last("run_ends", "run"), self._last("step_starts", shift=32))
-        for number in range(1, self.runs + 1):
-            self.progress(Progress(number, self.runs, "Checking runs"))
+        self.runs = last = max(self._last("runs"), self._last("run_ends", "run"), self._last("step_starts", shift=32))
+        for number in range(1, last + 1):
+            self.progress(Progress(number, last, "Checking runs"))
             with self._reading("run", "It cannot be read", number):
-                if self.store.database.rows("SELECT 1 FROM runs WHERE id = ?", [number]):
+                if self.store.is_draft(number):
+                    self.runs -= 1
+                elif self.store.database.rows("SELECT 1 FROM runs WHERE id = ?", [number]):
                     self._run(self.store.run(number))
                 else:
                     self._found("run", "Its row is missing.", number)

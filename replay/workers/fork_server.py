@@ -3,7 +3,8 @@
     command ── server ── monitor ── worker
 
 The server never imports the user's code. The monitor outlives its worker to report how it exited, and
-kills it when the command hangs up: on a time-out, and also when the command itself is killed.
+kills it when the command hangs up: on a time-out, and also when the command itself is killed. It then ends
+whatever the worker left running.
 """
 
 import atexit
@@ -26,7 +27,7 @@ from msgspec.structs import replace
 from replay.engine import clock
 from replay.engine.calls.usage import Usage
 from replay.engine.definitions import source_digest, source_digests
-from replay.workers import preloading, scratch, worker
+from replay.workers import children, preloading, scratch, worker
 from replay.workers.jobs import Exited, Imported, Job, MayCall, Report, Spent, WorkerMessage, receive, send
 from replay_store.codec import known_keys, secrets
 from replay_store.tables import TABLES
@@ -101,6 +102,7 @@ def _monitor(to_worker: "Connection[Any, Any]", to_monitor: "Connection[Any, Any
     job = receive(to_worker)
     if job is None:
         return
+    children.adopt_orphans()
     pid = os.fork()
     if pid == 0:
         to_monitor.close()
@@ -116,7 +118,7 @@ def _monitor(to_worker: "Connection[Any, Any]", to_monitor: "Connection[Any, Any
             os.killpg(pid, signal.SIGKILL)
 
     threading.Thread(target=kill_on_request, daemon=True).start()
-    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    code = children.wait_for(pid)
     if not (job.keep and os.listdir(job.folder)):
         scratch.remove(job.folder)
     with suppress(OSError):
@@ -168,6 +170,7 @@ class _Link:
             report = replace(report, imported=self._survey.third_party())
         with suppress(OSError):
             send(self._connection, replace(report, source_digests=source_digests.copy()))
+        children.wind_up_pools(worker.BACKGROUND_GRACE)
         atexit._run_exitfuncs()
         files = [each for each in gc.get_objects() if issubclass(type(each), _BUFFERED)]
         for file in [*files, sys.stdout, sys.stderr]:

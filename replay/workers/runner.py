@@ -19,6 +19,7 @@ from replay.engine.calls.side_calls import SideCall, side_calls_of
 from replay.engine.plans import Plan
 from replay.inputs.suites import SuiteTask
 from replay.inputs.tasks import Task
+from replay.workers import ownership
 from replay.workers.budget import Budget, Cost, Limits, cost_of
 from replay.workers.jobs import Job, Program
 from replay.workers.pool import JobEnd, ProcessPool, WorkerPool
@@ -47,6 +48,8 @@ class Runner:
         if self.jobs < 1 or not (self.timeout is None or self.timeout > 0):
             raise InputError("--jobs and --timeout must be greater than 0.")
         self.experiment: int | None = None
+        self._owned: dict[int, bool] = {}
+        """For each experiment that it has claimed: whether it has finished it."""
         self._earlier: dict[str | None, list[Run]] = {}
         self.started: list[int] = []
         self.progress = Reporter(limits.get("progress"))
@@ -88,9 +91,13 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self._pool.close()
         if self._store is not None:
-            with self._store, suppress(StoreError):
-                for run in self._unfinished:
-                    self._end(run, status="interrupted", error="The command ended before the run did.")
+            with self._store:
+                with suppress(StoreError):
+                    for run in self._unfinished:
+                        self._end(run, status="interrupted", error="The command ended before the run did.")
+                for experiment, ended in self._owned.items():
+                    with suppress(StoreError):
+                        ownership.release(self._store, experiment, ended=ended)
 
     # Experiments
 
@@ -102,22 +109,29 @@ class Runner:
             record = Experiment(
                 kind=kind, digest=encoded.digest, plan=self.store.put(encoded), started_at=provenance.now()
             )
-            self.experiment = self.store.append(record)
-            return self.experiment
+            return self._own(record)
         same = self.store.experiments(kind, digest=encoded.digest)
         if not same:
             raise InputError(
                 f"There is no {kind} to continue: none in this store had these options and this code. Leave out "
                 "--continue to start afresh."
             )
-        self.experiment = same[-1].id
-        for run in self.store.runs(experiment=self.experiment):
+        experiment = self._own(same[-1])
+        for run in self.store.runs(experiment=experiment):
             if run.status == "running":
                 raise ReplayError(f"That {kind} is still going on, in run {run.id}. Wait for it, or stop it.")
             self._earlier.setdefault(run.slot, []).append(run)
             attempts = self._interrupted.pop(run.slot, [])
             if run.status in ("interrupted", "blocked"):
                 self._interrupted[run.slot] = [*attempts, run.id]
+        return experiment
+
+    def _own(self, experiment: Experiment) -> int:
+        """A new one is stored with its claim."""
+        with self.store.transaction():
+            self.experiment = experiment.id or self.store.append(experiment)
+            ownership.claim(self.store, self.experiment, experiment.kind)
+            self._owned[self.experiment] = False
         return self.experiment
 
     def earlier(self, slot: str | None) -> Sequence[Run]:
@@ -128,6 +142,7 @@ class Runner:
         assert self.experiment is not None
         stored = self.store.keep(msgspec.to_builtins(result))
         self.store.append(ExperimentEnd(experiment=self.experiment, result=stored, ended_at=provenance.now()))
+        self._owned[self.experiment] = True
 
     def cost(self, runs: Iterable[int] | None = None) -> Cost:
         """Of those of these runs that this command started, or else of all that it did."""

@@ -1,7 +1,6 @@
 """The SQLite file: creating and recognising it, and writing to it from many threads and processes.
 
-Writers take turns through a lock file, because SQLite before 3.51.3 can corrupt a WAL database when
-two connections write or checkpoint at once. In WAL mode with `synchronous = NORMAL`, a commit
+Writers take turns through a lock file. In WAL mode with `synchronous = NORMAL`, a commit
 survives the death of the process; a power cut may lose the last ones, but leaves the file whole.
 """
 
@@ -9,17 +8,20 @@ import fcntl
 import os
 import sqlite3
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from replay_store.errors import DamagedStore, InputError, NotFound, ReplayError, StoreError
+from replay_store.write_lock import WriteLock
 
 FORMAT = 2
 _READ_AS_IT_IS = 1
 """The oldest format that needs no migration to be read."""
 APPLICATION_ID = int.from_bytes(b"RPLY")
+_LEAST_WAIT = 0.05
 DEFAULT_PATH = Path("recordings/replay.db")
 
 OpenMode = Literal["read", "write", "create"]
@@ -32,10 +34,14 @@ def locate(path: StorePath) -> Path:
 
 
 class Database:
-    def __init__(self, path: Path, mode: OpenMode) -> None:
+    def __init__(self, path: Path, mode: OpenMode, patience: float | None = None) -> None:
         self.path = path
+        self.patience = patience
+        """Seconds to wait for another writer, if not for ever. Once they have run out, it does not wait again until
+        it has had a turn."""
+        self._kept_out = False
         self._guard = threading.RLock()
-        self._lock_file: int | None = None
+        self._lock = WriteLock(path)
         self._in_transaction = False
         if path.is_dir():
             raise InputError(f"{path} is a folder, not a store. Name a file, such as {path / 'replay.db'}.")
@@ -43,30 +49,36 @@ class Database:
             raise NotFound(f"There is no store at {path}. Name one with --store, or make one with `replay record`.")
         try:
             if not path.exists():
-                _create_private(path)
+                _create_private(path, self._lock, patience)
             frozen = mode == "read" and not os.access(path.parent, os.W_OK) and not _has_wal(path)
-            self._connection = sqlite3.connect(
-                f"{path.as_uri()}?{'immutable=1' if frozen else 'mode=rw'}",
-                uri=True,
-                timeout=60,
-                isolation_level=None,
-                check_same_thread=False,
-            )
+            self._address = f"{path.as_uri()}?{'immutable=1' if frozen else 'mode=rw'}"
+            self._file = path.stat()
+            self._connect()
         except (sqlite3.Error, OSError) as error:
+            self._lock.close()
             raise self._explain(error) from None
         try:
             self._prepare(mode)
         except BaseException as error:
             self.close()
-            if isinstance(error, sqlite3.Error | OSError):
+            if isinstance(error, sqlite3.Error | OSError | UnicodeDecodeError):
                 raise self._explain(error) from None
             raise
+        if mode != "read":
+            _writers[id(self)] = self
+
+    def _connect(self) -> None:
+        """SQLite itself waits only for a program that does not use the lock file."""
+        timeout = 60 if self.patience is None else max(self.patience, _LEAST_WAIT)
+        self._connection = sqlite3.connect(
+            self._address, uri=True, timeout=timeout, isolation_level=None, check_same_thread=False
+        )
 
     def _prepare(self, mode: OpenMode) -> None:
         if self._format(mode) < (_READ_AS_IT_IS if mode == "read" else FORMAT):
             from replay_store.schema import migrate
 
-            with self._turn():
+            with self._lock.held(self.patience):
                 self._connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 self._connection.execute("PRAGMA journal_mode = WAL")
                 migrate(self._connection)
@@ -99,6 +111,15 @@ class Database:
         code = getattr(error, "sqlite_errorname", "")
         if code == "SQLITE_NOTADB":
             return self._not_a_store()
+        if isinstance(error, BlockingIOError) or code.startswith("SQLITE_BUSY"):
+            self._note_kept_out(True)
+            return StoreError(
+                f"Another program is holding the store {self.path}, such as a command that was suspended. Let it go "
+                "on, or end it.",
+                store=self.path,
+            )
+        if isinstance(error, UnicodeDecodeError):  # SQLite's message quotes the damaged text.
+            return DamagedStore(f"The schema of {self.path} is damaged. Restore it from a copy.", store=self.path)
         if code.startswith("SQLITE_CORRUPT"):
             return DamagedStore(f"The store {self.path} is damaged ({error}). Restore it from a copy.", store=self.path)
         return StoreError(
@@ -107,19 +128,18 @@ class Database:
             store=self.path,
         )
 
-    def _acquire(self) -> int:
-        if self._lock_file is None:
-            self._lock_file = os.open(f"{self.path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-        fcntl.flock(self._lock_file, fcntl.LOCK_EX)
-        return self._lock_file
+    def wait_up_to(self, patience: float) -> None:
+        self.patience = patience
+        self._note_kept_out(False)
 
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        lock = self._acquire()
-        try:
-            yield
-        finally:
-            fcntl.flock(lock, fcntl.LOCK_UN)
+    def _note_kept_out(self, kept_out: bool) -> None:
+        if self.patience is not None and id(self) in _writers:
+            self._kept_out = kept_out
+            with suppress(sqlite3.Error):
+                self._connection.execute(f"PRAGMA busy_timeout = {0 if kept_out else int(self.patience * 1000)}")
+
+    def _acquire(self) -> int:
+        return self._lock.acquire(0 if self._kept_out else self.patience)
 
     def insert(self, sql: str, row: Sequence[Any]) -> int:
         """Run one INSERT and commit it, unless inside `transaction`. Gives the row's id."""
@@ -127,11 +147,14 @@ class Database:
             try:
                 if self._in_transaction:
                     return self._connection.execute(sql, row).lastrowid or 0
-                lock = self._acquire()  # Not `_turn`: this runs twice for each step.
+                lock = self._acquire()  # Not `held`: this runs twice for each step.
                 try:
-                    return self._connection.execute(sql, row).lastrowid or 0
+                    number = self._connection.execute(sql, row).lastrowid or 0
                 finally:
                     fcntl.flock(lock, fcntl.LOCK_UN)
+                if self._kept_out:
+                    self._note_kept_out(False)
+                return number
             except (sqlite3.Error, OSError) as error:
                 raise self._explain(error) from None
 
@@ -149,6 +172,8 @@ class Database:
             try:
                 self.rows("BEGIN IMMEDIATE")
                 self._in_transaction = True
+                if self._kept_out:
+                    self._note_kept_out(False)
                 yield
                 self.rows("COMMIT")
             finally:
@@ -167,29 +192,85 @@ class Database:
             except sqlite3.Error as error:
                 raise self._explain(error) from None
 
+    def is_in_place(self) -> bool:
+        """Whether its path still leads to the file that it has open."""
+        try:
+            return os.path.samestat(self._file, self.path.stat()) and self._lock.is_in_place()
+        except OSError:
+            return False
+
     def close(self) -> None:
-        """The last connection to close moves the WAL into the file and removes it."""
         with self._guard:
-            if self._lock_file is None:
+            self._disconnect()
+            self._lock.close()
+            _writers.pop(id(self), None)
+
+    def _disconnect(self) -> None:
+        """The last connection to close moves the WAL into the file and removes it. One that is kept out is not last."""
+        if self._lock.descriptor is not None:
+            with suppress(BlockingIOError), self._lock.held(0 if self._kept_out else self.patience):
                 self._connection.close()
-                return
-            with self._turn():
-                self._connection.close()
-            os.close(self._lock_file)
-            self._lock_file = None
+        self._connection.close()
+
+    # Forks
+
+    def _before_fork(self) -> bool:
+        """SQLite would take the parent's locks for the child's own, even on a new connection. So an application's
+        is closed for the moment. Gives whether it was."""
+        self._guard.acquire()
+        if closing := not self._in_transaction and self.is_in_place():
+            self._disconnect()
+        return closing
+
+    def _after_fork(self, *, reconnect: bool) -> None:
+        try:
+            if reconnect:
+                with suppress(sqlite3.Error):  # Its next write then fails, and says so.
+                    self._connect()
+                    self._connection.execute("PRAGMA synchronous = NORMAL")
+        finally:
+            self._guard.release()
+
+
+_writers = weakref.WeakValueDictionary[int, Database]()
+_forking = threading.local()
+
+
+def _open_writers() -> list[Database]:
+    return [each for reference in _writers.valuerefs() if (each := reference()) is not None]
+
+
+def _before_fork() -> None:
+    _forking.held = [(each, each._before_fork()) for each in _open_writers() if each.patience is not None]
+
+
+def _after_fork(*, in_child: bool) -> None:
+    for database, was_closed in vars(_forking).pop("held", ()):
+        database._after_fork(reconnect=was_closed and not in_child)
+    for database in _open_writers() if in_child else ():
+        database._lock.close()  # Or a parent that is killed in its turn would leave the store locked.
+
+
+os.register_at_fork(
+    before=_before_fork,
+    after_in_parent=lambda: _after_fork(in_child=False),
+    after_in_child=lambda: _after_fork(in_child=True),
+)
 
 
 def _has_wal(path: Path) -> bool:
     return Path(f"{path}-wal").exists()
 
 
-def _create_private(path: Path) -> None:
+def _create_private(path: Path, lock: WriteLock, patience: float | None) -> None:
     own_folder = not path.parent.exists() or path.parent.name == DEFAULT_PATH.parent.name
     path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-    except FileExistsError:
-        return  # Another process was first.
+    with lock.held(patience):
+        if path.exists():
+            return  # Another process was first.
+        for ending in ("-wal", "-shm"):  # Of a store that was removed while it was open.
+            Path(f"{path}{ending}").unlink(missing_ok=True)
+        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
     if own_folder or any((folder / ".git").exists() for folder in path.parents):
         with suppress(OSError), open(path.parent / ".gitignore", "a+b") as ignored:
             name = "".join(f"\\{c}" if c in "*?[\\" else c for c in path.name)

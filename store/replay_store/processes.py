@@ -25,6 +25,10 @@ def identify(pid: int) -> str | None:
     return f"{pid}:{zlib.crc32(f'{os.uname().nodename} {born}'.encode()):08x}"
 
 
+def number_of(process: str | None) -> str:
+    return (process or "").partition(":")[0]
+
+
 def is_alive(process: str | None) -> bool:
-    pid = (process or "").partition(":")[0]
+    pid = number_of(process)
     return pid.isdecimal() and identify(int(pid)) == process

@@ -1,13 +1,14 @@
 """The store: append records, and read them back."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
 import msgspec
 from msgspec.structs import replace
 
-from replay_store import processes
+from replay_store import drafts, processes
 from replay_store.codec import scrubber
 from replay_store.codec.encode import Encoded, digest_of, encode
 from replay_store.codec.likeness import same_but_for_keys
@@ -36,10 +37,12 @@ OUTCOMES = {
 class Store:
     """One store file. Threads may share it; a forked process must open its own."""
 
-    def __init__(self, path: StorePath = None, mode: OpenMode = "read") -> None:
+    def __init__(self, path: StorePath = None, mode: OpenMode = "read", *, patience: float | None = None) -> None:
+        """With `patience`, a write fails after waiting that many seconds for another writer."""
         self.path = locate(path)
         self.leaves_keys_out = scrubber.on_reading.get()
-        self.database = Database(self.path, mode)
+        self.database = Database(self.path, mode, patience)
+        self._draft: drafts.Draft | None = None
         if self.leaves_keys_out:
             self.database.read_text_with(scrubber.scrub_cell)
         self.contents = Contents(self.database)
@@ -57,6 +60,8 @@ class Store:
 
     def append(self, record: msgspec.Struct) -> int:
         """Commit a record from `records`, and give its id."""
+        if self._draft is not None:
+            return self._draft.append(record)
         table = TABLES[type(record)]
         return self.database.insert(table.insert, table.row(record))
 
@@ -76,9 +81,42 @@ class Store:
             self.contents.forget()
             raise
 
+    @contextmanager
+    def in_turns(self) -> Iterator[drafts.Draft]:
+        """As `transaction`, for a block that may take long: other writers get their turns meanwhile."""
+        self._draft = drafts.Draft(self.database)
+        try:
+            with self._draft.written():
+                yield self._draft
+        except BaseException:
+            self.contents.forget()
+            raise
+        finally:
+            self._draft = None
+
     def put(self, value: Encoded) -> Ref:
         text = scrubber.scrub_json(value.text)
-        return text.decode() if len(text) <= INLINE_BYTES else self.contents.put(text)
+        if len(text) <= INLINE_BYTES:
+            return text.decode()
+        if self._draft is not None:
+            self._draft.take_turn()
+        return self.contents.put(text)
+
+    def put_versions(self, versions: Iterable[tuple[bytes, bytes]]) -> None:
+        """As `Contents.put_version` for each, in order, and in short turns: nothing refers to them yet."""
+        waiting = iter(versions)
+        version = next(waiting, None)
+        while version is not None:
+            if self._draft is not None:
+                self._draft.take_turn()
+            with self.transaction():
+                deadline = time.monotonic() + drafts.TURN
+                while version is not None:
+                    self.contents.put_version(*version)
+                    if (version := next(waiting, None)) is not None and time.monotonic() > deadline:
+                        break
+            if version is not None:
+                time.sleep(drafts.PAUSE)
 
     def keep(self, value: object) -> Ref:
         return self.put(encode(value))
@@ -112,7 +150,7 @@ class Store:
         found = self._runs("r.id = ?", [number]) if 0 < number <= _LAST_RUN else []
         if found:
             return found[0]
-        last = self.database.rows("SELECT max(id) FROM runs")[0][0]
+        last = next((run.id for run in self._runs("1", [], 1)), None)
         known = f"Its runs are 1 to {last}; `replay runs` lists them." if last else "It has no runs yet."
         raise NotFound(f"There is no run {number} in {self.path}. {known}")
 
@@ -150,16 +188,24 @@ class Store:
 
     def parents(self) -> list[tuple[int, int]]:
         """Each replay with its parent, oldest first."""
-        return self.database.rows("SELECT id, parent FROM runs WHERE parent NOT NULL ORDER BY id")
+        return self.database.rows(f"SELECT id, parent FROM runs r WHERE parent NOT NULL AND {self._seen()} ORDER BY id")
 
     def count_replays(self, run: int) -> int:
-        return int(self.database.rows("SELECT count(*) FROM runs WHERE parent = ?", [run])[0][0])
+        return int(self.database.rows(f"SELECT count(*) FROM runs r WHERE parent = ? AND {self._seen()}", [run])[0][0])
+
+    def is_draft(self, run: int) -> bool:
+        """Whether it belongs to an import that is still going on, or was cut short."""
+        return not self.database.rows(f"SELECT {self._seen('?')}", [run])[0][0]
+
+    def _seen(self, run: str = "r.id") -> str:
+        return drafts.visible(run, self._draft)
 
     def _runs(self, where: str, parameters: list[Any], last: int | None = None) -> list[Run]:
         starts, ends = TABLES[Run], TABLES[RunEnd]
         rows = self.database.rows(
             f"""SELECT {starts.select("r")}, {ends.select("e")}, {_PASSED}
-            FROM runs r LEFT JOIN run_ends e ON e.run = r.id WHERE {where} ORDER BY r.id DESC LIMIT ?""",
+            FROM runs r LEFT JOIN run_ends e ON e.run = r.id WHERE {where} AND {self._seen()}
+            ORDER BY r.id DESC LIMIT ?""",
             [*parameters, -1 if last is None else min(last, _LAST_RUN)],
         )
         split, owner = len(starts.columns), starts.columns.index("process")
@@ -259,7 +305,7 @@ class Store:
         return self._select(Grade, run=run)
 
     def notes(self, kind: str | None = None, *, key: str | None = None, run: int | None = None) -> list[Note]:
-        return self._select(Note, kind=kind, key=key, run=run)
+        return [note for note in self._select(Note, kind=kind, key=key, run=run) if note.kind != drafts.DRAFT]
 
     def latest_note(self, kind: str, key: str) -> Note | None:
         [(latest,)] = self.database.rows("SELECT max(id) FROM notes WHERE kind = ? AND key = ?", [kind, key])
@@ -277,11 +323,15 @@ class Store:
         with self._readable():
             return [table.record(row[:-1], result=row[-1]) for row in rows]
 
+    def count_ends(self, experiment: int) -> int:
+        return int(self.database.rows("SELECT count(*) FROM experiment_ends WHERE experiment = ?", [experiment])[0][0])
+
     def _select(self, record: type, **equal: Any) -> list[Any]:
         table = TABLES[record]
         where, parameters = _filters("t", **equal)
         rows = self.database.rows(
-            f"SELECT {table.select('t')} FROM {table.name} t WHERE {where} ORDER BY t.id", parameters
+            f"SELECT {table.select('t')} FROM {table.name} t WHERE {where} AND {self._seen('t.run')} ORDER BY t.id",
+            parameters,
         )
         with self._readable():
             return [table.record(row) for row in rows]

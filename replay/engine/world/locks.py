@@ -1,5 +1,6 @@
 """Tools take turns with a resource, across threads and tasks. A step inside one that holds it may take it too."""
 
+import os
 import threading
 from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -12,6 +13,17 @@ if TYPE_CHECKING:
 _guard = threading.RLock()
 _holders: "dict[Hashable, list[OpenStep]]" = {}
 _waiting: "dict[OpenStep, tuple[Sequence[Hashable], Sleeper]]" = {}
+
+
+def _forget() -> None:
+    """A forked process has none of the threads that hold them."""
+    global _guard
+    _guard = threading.RLock()
+    _holders.clear()
+    _waiting.clear()
+
+
+os.register_at_fork(after_in_child=_forget)
 
 
 def _line(step: "OpenStep | None") -> "Iterator[OpenStep]":

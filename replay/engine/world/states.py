@@ -48,16 +48,17 @@ class States:
         self._cache(state, scan.manifest)
         store = self._store
         if store is not None and store.contents.find(bytes.fromhex(state)) is not None:
-            return state  # A manifest is committed with its parts.
+            return state  # A manifest is committed after its parts.
 
         def write() -> None:
             assert store is not None
-            with store.transaction():
-                for name, entry in scan.manifest.items():
-                    if (data := scan.fresh.get(digest_in(entry))) is not None:
-                        store.contents.put_version(data, bytes.fromhex(digest_in(previous.get(name, ""))))
-                before = json.dumps(previous, separators=(",", ":"), sort_keys=True).encode()
-                store.contents.put_version(text, contents.digest(before))
+            parts = [
+                (data, bytes.fromhex(digest_in(previous.get(name, ""))))
+                for name, entry in scan.manifest.items()
+                if (data := scan.fresh.get(digest_in(entry))) is not None
+            ]
+            before = json.dumps(previous, separators=(",", ":"), sort_keys=True).encode()
+            store.put_versions([*parts, (text, contents.digest(before))])
 
         if not self._write(write):
             self._held |= scan.fresh | {state: text}

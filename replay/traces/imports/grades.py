@@ -46,7 +46,7 @@ class Grading:
             numbers = [each for each in numbers if each in restated]
         scores, unscored = dict[str, None](), 0
         rescored, overruled = [], []
-        with store.transaction():
+        with store.in_turns():
             for run in map(store.run, numbers):
                 grades, now = store.grades(run.id), restated.get(run.id, LateGrade(None, {}))
                 metrics = (run.end.details.metrics if run.end else {}) | now.metrics

@@ -1,7 +1,8 @@
 """`import`: read other tools' traces, people's labels and other stores into this one.
 
 Every file is read before any trace is stored, because one trace may be spread over several. Files that share
-a trace are stored in one transaction. Labels come last, since they may describe runs of the same import.
+a trace are stored together, whole or not at all. Labels come last,
+since they may describe runs of the same import.
 """
 
 import itertools
@@ -156,8 +157,9 @@ class _Import:
             tallies, stored = defaultdict[str, ImportTally](ImportTally), self._stored
             store = self.store
             try:
-                with store.transaction():
+                with store.in_turns() as draft:
                     for format, pieces in self.spool.traces(group):
+                        draft.give_way()
                         with reading(pieces[0].place):
                             self._store_trace(format, pieces, tallies)
                         stored += 1

@@ -44,10 +44,11 @@ def add_runs(store: Store, file: str) -> ImportTally:
     own = defaultdict[float, list[Run]](list)
     for run in store.runs():
         own[run.started_at].append(run)
-    with _opened(file, store) as source, store.transaction():
+    with _opened(file, store) as source, store.in_turns() as draft:
         copier = Copier(source, store, foreign=True)
         asking = []
         for run in source.runs():
+            draft.give_way()
             with reading(place.then(f"run {run.id}")):
                 if (known := _known(store, source, run, own[run.started_at])) is not None:
                     copier.numbers[run.id] = known
