@@ -6,11 +6,27 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from replay.capture.http import clients
+from replay.capture.import_hook import when_imported
 from replay.capture.threads import carrying_frames
 
 Hook = Callable[[], AbstractContextManager[None]]
 
-HOOKS: list[Hook] = [carrying_frames, clients.capturing]
+
+@contextmanager
+def _keeping_memory() -> Iterator[None]:
+    """A replay must not write to a graph's lasting memory, whether or not its nodes are recorded."""
+    with ExitStack() as stack:
+
+        def capture(_: object) -> None:
+            from replay.capture.frameworks import langgraph_memory
+
+            stack.enter_context(langgraph_memory.capturing())
+
+        stack.enter_context(when_imported(["langgraph.graph"], capture))
+        yield
+
+
+HOOKS: list[Hook] = [carrying_frames, clients.capturing, _keeping_memory]
 
 _guard = threading.RLock()
 

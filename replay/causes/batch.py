@@ -35,7 +35,7 @@ from replay_store.database import StorePath
 from replay_store.errors import InputError
 from replay_store.records import Label, Run, Step
 from replay_store.store import Store
-from replay_store.trees import StepTree
+from replay_store.trees import StepTree, as_replayed
 
 
 class _Pooled(NamedTuple):
@@ -102,7 +102,7 @@ def batch(
 
         def prepare(run: Run) -> Replacement:
             program_of(run, runner.path, system)
-            tree, label = StepTree(runner.store.steps(run.id)), cases.labels.get(run.id)
+            tree, label = as_replayed(run, runner.store.steps(run.id)), cases.labels.get(run.id)
             if call == "all":
                 calls = every_call_of(run.id, tree, agent or (label and label.agent), None)
                 swaps, _ = _for_task(given, run).swaps_for(runner.store, tree, calls)

@@ -16,6 +16,9 @@ from replay.engine.definitions import Definition
 from replay.engine.session import Session
 from replay.engine.systems import System
 from replay.engine.wrappers import wrap
+from replay.values.rewording import joined
+from replay_store.codec.decode import decode
+from replay_store.codec.encode import encode_result
 from replay_store.codec.exceptions import summary
 from replay_store.records import StopKind
 
@@ -48,6 +51,12 @@ class Conversation:
     def __init__(self, session: Session, system: System, recorded: list[dict[str, Any]]) -> None:
         self._session, self._system, self._recorded = session, system, recorded
         self.turns: list[Turn] = []
+        playback = session.playback
+        self._played = {s.name: s for s in playback.tree.children.get(None, ()) if s.kind == "turn"} if playback else {}
+        if playback and playback.run.purpose == "trial" and playback.ended:  # Its turns may not be those of its input.
+            self._recorded = [decode(playback.store.tree(step.input)) for step in self._played.values()]
+        self._replaced: list[tuple[Any, Any]] = []
+        """Earlier replies that are not the recorded ones, each after that one. Both are encoded."""
 
     def play(self) -> Any:
         """Gives the last reply, or raises its error. An earlier error ends only its turn, as in a server."""
@@ -66,7 +75,33 @@ class Conversation:
             if not (reply.error is None or isinstance(reply.error, Exception)):
                 break
             self.turns.append(Turn(given, reply.value, None if reply.error is None else summary(reply.error)))
+            self._note_reply(number, reply)
         return reply
+
+    def _note_reply(self, number: int, reply: Reply) -> None:
+        playback, step = self._session.playback, self._played.get(name_of_turn(number))
+        if playback and step and step.end and step.end.error is None and reply.error is None:
+            was, now = playback.store.tree(step.end.output), encode_result(reply.value).tree
+            if step.opening.stream and (text := joined(was)) is not None:
+                was, now = text, joined(now)
+            if was and was != now:
+                self._replaced.append((was, now))
+
+    def _with_todays_replies(self, recorded: dict[str, Any]) -> dict[str, Any]:
+        """A client that keeps the history sends the earlier replies back, inside a list or an object."""
+
+        def renewed(part: Any) -> Any:
+            if found := [now for was, now in self._replaced if part == was]:
+                return found[-1]
+            return within(part)
+
+        def within(part: Any) -> Any:
+            if isinstance(part, dict):
+                return {name: renewed(each) for name, each in part.items()}
+            return list(map(renewed, part)) if isinstance(part, list) else part
+
+        trees = {name: encode_result(value).tree for name, value in recorded.items()} if self._replaced else {}
+        return recorded | {name: decode(new) for name, tree in trees.items() if (new := within(tree)) != tree}
 
     async def _take(self, style: Style, number: int, given: dict[str, Any]) -> Reply:
         def call() -> Any:
@@ -79,17 +114,15 @@ class Conversation:
         return await style.run(call)
 
     def _set_clock(self, number: int) -> None:
-        clock, playback = self._session.clock, self._session.playback
-        for step in playback.tree.children.get(None, ()) if playback and clock else ():
-            if clock and step.name == name_of_turn(number):
-                travelled = step.end and step.end.closing.clock
-                clock.advance(travelled - (step.seconds or 0) if travelled else step.started_at)
+        if (clock := self._session.clock) and (step := self._played.get(name_of_turn(number))):
+            travelled = step.end and step.end.closing.clock
+            clock.advance(travelled - (step.seconds or 0) if travelled else step.started_at)
 
     # A simulated user
 
     async def _message(self, style: Style, number: int) -> dict[str, Any] | None:
         session, user = self._session, self._session.plan.user
-        recorded = self._recorded[number - 1] if number <= len(self._recorded) else None
+        recorded = self._with_todays_replies(self._recorded[number - 1]) if number <= len(self._recorded) else None
         if user is None or number <= user.after:
             return recorded
         try:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from replay.engine.plans import Plan, Swap
 from replay.stats.sequential import Tally
-from replay.trials import hidden_state
+from replay.trials import doubts, hidden_state
 from replay.trials.determinism import SAMPLES
 from replay.trials.evidence import Concern, Doubt, Pair
 from replay.trials.history import History
@@ -133,7 +133,7 @@ class Arms:
             control=None if control is None else subject.turned(control.run),
             rank=None if control is None else subject.rank(seen.run, control.run),
             trouble=self.history.trouble(seen, control, exact=self.exact) or subject.trouble(seen, control),
-            bias=subject.bias(seen, control, exact=self.exact),
+            bias=doubts.left_early(subject, seen) or subject.bias(seen, control, exact=self.exact),
         )
         return Observed(seen, control, pair)
 

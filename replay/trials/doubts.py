@@ -88,6 +88,17 @@ def unanswered_call(subject: Subject, seen: Observation, swaps: Sequence[Swap]) 
 # Bias
 
 
+def left_early(subject: Subject, seen: Observation) -> Doubt | None:
+    """The check grades only the last turn. A simulated user who leaves sooner may spare the trial what failed."""
+    turns = [step for step in seen.steps if step.kind == "turn"]
+    if subject.user is None or len(turns) >= len(subject.turns):
+        return None
+    due = {step.name for step in subject.tree.children.get(subject.turns[-1].step, ()) if step.kind != "value"}
+    came = {step.name for step in seen.steps if turns and step.parent == turns[-1].step}
+    is_spared = len(turns) <= subject.turns_before or not due <= came
+    return Doubt(Concern.LEFT_EARLY, detail=str(len(turns)), run=seen.run.id) if is_spared else None
+
+
 def fired_in_one_arm(subject: Subject, seen: Observation, control: Observation) -> Doubt | None:
     """An allowed tool fires for the substitute, while the control reuses its recorded reply. If the reply is then
     another, that alone may be what turned the trial."""

@@ -60,6 +60,7 @@ class Concern(Enum):
     # Bias: why a trial may have turned whatever the substitute was.
     FIRED_IN_ONE_ARM = auto()
     IDLE_SUBSTITUTE = auto()
+    LEFT_EARLY = auto()
     ONLY_THE_CHECK = auto()
     OUTAGE_IS_OVER = auto()
     DATA_DRIFTED = auto()

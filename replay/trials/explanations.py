@@ -112,6 +112,10 @@ _WORDS = {
         "Run {run} made a call of {name} that the substitute had no reply for. --with-model can answer any call, "
         "and so can --oracle, unless {name} keeps a history."
     ),
+    Concern.LEFT_EARLY: (
+        "In run {run} the simulated user left after turn {detail}, before the steps that the recording was graded on. "
+        "Have it go on to the end."
+    ),
     Concern.IDLE_SUBSTITUTE: "No trial whose outcome changed consumed all the substitutes.",
     Concern.ONLY_THE_CHECK: "Run {run} gave the recorded output and got another grade: it is the check that differs.",
     Concern.OUTAGE_IS_OVER: "The recording had an outage, which may simply be over: {detail}. " + USE_OLD_CODE,

@@ -151,4 +151,5 @@ def _known_to(subject: Subject, seen: Observation, reply: Step, names: set[str])
     peers = (s for s in seen.steps if s.name in names and (s in seen.replies or s.opening.source not in subject.inside))
     before = (step for step in seen.steps if step.end and step.end.event < reply.event)
     outputs = [step.end.output for step in [*peers, *before] if step.end]
-    return [subject.store.plain(each) for each in (subject.run.input, reply.input, *outputs)]
+    asked = [turn.input for turn in subject.turns[: subject.turns_before]] or [subject.run.input]
+    return [subject.store.plain(each) for each in (*asked, reply.input, *outputs)]

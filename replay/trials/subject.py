@@ -20,7 +20,7 @@ from replay.workers.requests import Loaded
 from replay.workers.runner import Runner
 from replay_store.errors import InputError
 from replay_store.records import FileRead, FileUse, Run, Step
-from replay_store.trees import StepTree
+from replay_store.trees import as_replayed
 
 Reach = frozenset[int]
 """Recorded steps that both arms run live."""
@@ -87,7 +87,7 @@ class Subject(ABC):
 
     def __init__(self, runner: Runner, run: Run, targets: Sequence[int], terms: Terms) -> None:
         self.store, self.run, self.terms = runner.store, run, terms
-        self.tree = tree = StepTree(runner.store.steps(run.id))
+        self.tree = tree = as_replayed(run, runner.store.steps(run.id))
         self.allowed = frozenset(runner.budget.allowed)
         self.targets = [tree.steps[number] for number in sorted(targets)]
         self.inside = frozenset(s.step for target in self.targets for s in [target, *tree.descendants(target.step)])

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from replay_store.records import Step
+from replay_store.records import Run, Step
 
 
 class StepTree:
@@ -31,6 +31,16 @@ class StepTree:
             found += children
             pending += [child.step for child in children]
         return sorted(found, key=lambda step: step.step)
+
+
+def as_replayed(run: Run, steps: Sequence[Step]) -> StepTree:
+    """An application's conversation goes on after a turn was cut short, and a replay leaves that turn out."""
+    tree = StepTree(steps)
+    cut = [step for step in tree.children.get(None, ()) if step.kind == "turn" and not step.is_whole_turn]
+    if not (cut and run.setup.open_ended and run.status != "interrupted"):
+        return tree
+    gone = {each.step for turn in cut for each in [turn, *tree.descendants(turn.step)]}
+    return StepTree([step for step in steps if step.step not in gone])
 
 
 def events(steps: Iterable[Step]) -> list[tuple[bool, Step]]:

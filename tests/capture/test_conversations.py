@@ -171,3 +171,31 @@ def test_a_conversation_that_went_on_is_not_continued_and_other_runs_have_no_use
         replay.swap(chat.recorded.runs[0].id, "listener", 2, user="people:user")
     with pytest.raises(ValueError, match="session names 'chat'"):
         replay.system(session="chat")(lambda message: message)
+
+
+HISTORY = """
+    @replay.agent
+    def listener(message):
+        return "You are going to Bonn on Monday."
+
+    @replay.agent
+    def booker(history):
+        return history[-1]["content"].split()[4]
+
+    @replay.system(check=lambda task, output: output != "Bonn", session="chat", deterministic=True)
+    def solve(chat, message, history):
+        if message == "hang up":
+            listener(message)
+            raise KeyboardInterrupt
+        return booker(history) if history else listener(message)
+"""
+
+
+def test_history_that_the_client_sends_holds_the_new_reply_and_a_cut_turn_is_no_call(project):
+    project.team(HISTORY)
+    serve(project, ("a", "hang up", []))
+    serve(project, ("a", "To Bern", []), ("a", "Book", [{"content": "You are going to Bonn on Monday."}]))
+    result = replay.swap(1, "listener", "You are going to Bern on Monday.")
+    assert result.verdict == "fixes" and replay.verify(result.trials[0].run).reproduced
+    project.write("people.py", "def user(turns, recorded): return recorded if 'going' in turns[0].output else None")
+    assert "left after turn 1" in replay.swap(1, "listener", "Go away.", user="people:user", jobs=2).reason

@@ -354,3 +354,28 @@ def test_a_fix_whose_wording_could_not_be_challenged_is_doubted(project, exact_w
     """
     project.record(code, expected="good")
     assert replay.blame(1, oracle="oracles", exact_wording=exact_wording).verdict == verdict
+
+
+@pytest.mark.parametrize("question", ["Where is it?", "Is it in York or Leeds?"])
+def test_a_writer_that_repeats_a_stale_page_is_only_tentative_whatever_lies_between(project, question):
+    code = """
+    @replay.tool(effect="read")
+    def fetch(question):
+        return "The office is in York."
+
+    @replay.agent
+    def researcher(question):
+        return fetch(question)
+
+    @replay.agent
+    def writer(question, notes):
+        return "It is in " + notes.split()[-1]
+
+    @replay.system(check=lambda task, output: "Leeds" in output, deterministic=True)
+    def solve(question):
+        return writer(question, researcher(question))
+    """
+    project.record(code, question)
+    project.write("oracles.py", "from team import fetch as researcher\ndef writer(*_, **__): return 'It is in Leeds.'")
+    result = replay.blame(1, oracle="oracles")
+    assert (result.verdict, "fetch (step 2, in researcher) fed" in result.results[0].doubts[0]) == ("tentative", True)

@@ -5,16 +5,18 @@ a copy in memory, so it never writes to the real one.
 """
 
 import inspect
+import sys
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from datetime import UTC
 from typing import Any
 
 import msgspec
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.store.base import BaseStore, Item
+from langgraph.store.base import BaseStore, Item, SearchOp
 from langgraph.store.memory import InMemoryStore
 
 from replay.capture.patches import patched
@@ -32,6 +34,7 @@ MAX_ITEMS = 10_000
 _reading: ContextVar[bool] = ContextVar("replay_reading_memory", default=False)
 """We are, so the real methods serve."""
 _held: "weakref.WeakKeyDictionary[Session, dict[str, _Held]]" = weakref.WeakKeyDictionary()
+_BACKENDS = ("langgraph.store.", "langgraph.checkpoint.")
 _NO_DATA = ("config_specs", "get_next_version", "with_allowlist")
 
 
@@ -81,10 +84,26 @@ class _Threads(_Held):
                     self.copy.put_writes(config, [(name, value) for by, name, value in writes if by == task], task)
 
 
+class _NewestFirst(InMemoryStore):  # type: ignore[misc]
+    """As LangGraph's stores on SQLite and PostgreSQL search."""
+
+    def batch(self, ops: Any) -> Any:
+        others = super().batch
+        return [self._search(op) if isinstance(op, SearchOp) else others([op])[0] for op in ops]
+
+    async def abatch(self, ops: Any) -> Any:
+        return self.batch(ops)
+
+    def _search(self, op: Any) -> list[Any]:
+        [found] = super().batch([op._replace(offset=0, limit=sys.maxsize)])
+        found.sort(key=lambda item: item.updated_at.replace(tzinfo=item.updated_at.tzinfo or UTC), reverse=True)
+        return list(found[op.offset : op.offset + op.limit])
+
+
 class _Namespaces(_Held):
     def __init__(self, real: Any) -> None:
         super().__init__(real)
-        self.copy = InMemoryStore()
+        self.copy = _NewestFirst()
         self.ranks = bool(getattr(real, "index_config", None))
 
     def parts_in(self, method: str, arguments: dict[str, Any]) -> list[tuple[str, ...]]:
@@ -124,6 +143,8 @@ def _intercepting(base: type, in_memory: type, kind: type[_Held]) -> Callable[[A
             if name not in methods or isinstance(real, in_memory) or _reading.get():
                 return found
             if (frame := current()) is None or frame.session is None:
+                return found
+            if sys._getframe(1).f_globals.get("__name__", "").startswith(_BACKENDS):  # As in a store's own task.
                 return found
             if frame.session.closed and frame.session.world.folder is None:
                 return found

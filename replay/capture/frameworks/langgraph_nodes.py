@@ -24,7 +24,6 @@ from langgraph.graph._branch import BranchSpec
 from langgraph.pregel._write import ChannelWrite
 
 from replay.capture.foreign import is_decorated
-from replay.capture.frameworks import langgraph_memory
 from replay.capture.frameworks.langgraph_values import Commanded, Fitter, Translator, holds_message, ids_in, simplified
 from replay.capture.frameworks.steps import Steps, open_step
 from replay.capture.frameworks.views import Viewer
@@ -50,7 +49,6 @@ def capturing(steps: Steps) -> Iterator[None]:
             stack.enter_context(patched(RunnableSeq, method, sequence))
         stack.enter_context(patched(BaseTool, "run", partial(_tool_run, steps)))
         stack.enter_context(patched(BaseTool, "arun", partial(_tool_arun, steps)))
-        stack.enter_context(langgraph_memory.capturing())
         yield
 
 

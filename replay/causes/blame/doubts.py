@@ -98,13 +98,14 @@ def other_bad_luck(found: Findings) -> list[str]:
     return [_may_help(test) for test in found.singles if found.lab.method == "reroll" and _leans(test)]
 
 
-def _covered(step: Step, found: Findings) -> bool:
+def _covered(step: Step, found: Findings, *, by_agreement: bool = True) -> bool:
     """An untested step is answered for by a cleared step around it; a model call also by its own agent. A tool runs as
-    it did under another model or a re-roll, and is answered for only by a whole reply from elsewhere."""
+    it did under another model or a re-roll, and is answered for only by a whole reply from elsewhere. An oracle
+    that gives the recorded reply may have asked the same tool."""
     if step.kind == "tool" and found.lab.method not in ("oracle", "run"):
         return False
     around = {outer.step for outer in found.lab.base.tree.ancestors(step.step)}
-    cleared = {test.step.step for test in found.singles if test.is_cleared}
+    cleared = {t.step.step for t in found.singles if t.is_cleared and (by_agreement or t.tried.verdict != "agrees")}
     blamed = [suspect.step for suspect in found.cause.group] if found.cause else []
     own = step.kind != "agent" and any(s.step in around and s.agent == step.agent for s in blamed)
     return own or not cleared.isdisjoint(around)
@@ -157,22 +158,23 @@ def about_substitutes(found: Findings) -> list[str]:
 def _knows_better(found: Findings, cause: Test) -> list[str]:
     base, doubts = found.lab.base, []
     steps = (base.tree.steps[each.step] for each in untested(found))
-    unanswered = [step for step in steps if not _covered(step, found)]
+    unanswered = [step for step in steps if not _covered(step, found, by_agreement=step.kind != "tool")]
     dag = flow.dag_of(base.store, base.run) if unanswered else None
     for step in (suspect.step for suspect in cause.group):
-        if dag is not None and (facts := _facts(base, step, cause)):
-            fed = {*flow.upstream(dag, step.step), *(inner.step for inner in base.tree.descendants(step.step))}
-            fed -= {outer.step for outer in base.tree.ancestors(step.step)}
-            if feeders := [place(each) for each in unanswered if each.step in fed]:
-                doubts.append(
-                    f"The substitute for {place(step)} says what its brief did not ({listing(facts, 4)}), and "
-                    f"{listing(feeders, 6)} fed that brief and could not be tested. The fault may lie there."
-                )
+        fed = set(flow.upstream(dag, step.step) if dag else ()) - {s.step for s in base.tree.ancestors(step.step)}
+        fed |= {inner.step for each in [step.step, *fed] for inner in base.tree.descendants(each)}
+        feeders = [each for each in unanswered if each.step in fed]
+        if feeders and (facts := _facts(base, step, cause, feeders)):
+            doubts.append(
+                f"The substitute for {place(step)} says what its brief did not ({listing(facts, 4)}), and "
+                f"{listing(map(place, feeders), 6)} fed that brief and could not be tested. The fault may lie there."
+            )
     return doubts[:2]
 
 
-def _facts(base: Replacement, step: Step, cause: Test) -> list[str]:
-    """What the tools inside a step told it is part of its brief."""
+def _facts(base: Replacement, step: Step, cause: Test, feeders: Sequence[Step]) -> list[str]:
+    """What the tools inside a step told it is part of its brief. Where the step repeated what it was fed and the
+    substitute drops that, a word of the question is no better known: a question may name both answers."""
 
     def replies(pairs: Sequence[Observed]) -> list[Step]:
         won = (each.substitute for each in pairs if each.pair.substitute)
@@ -185,6 +187,9 @@ def _facts(base: Replacement, step: Step, cause: Test) -> list[str]:
     tools = [s for r in worded for s in StepTree(base.store.steps(r.run)).descendants(r.step) if s.kind == "tool"]
     briefs = [base.store.plain(each.input) for each in [step, *inner, *worded]]
     told = [*briefs, *said([step, *tools, *(each for each in inner if each.kind == "tool")])]
+    dropped, unfed = (set(new_facts(each, said([step]))) for each in (said(worded), said(feeders)))
+    if dropped - unfed:
+        told = said([step, *feeders, *tools])
     return new_facts(told, said(worded), said(replies(cause.reworded)))
 
 

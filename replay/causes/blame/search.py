@@ -208,7 +208,8 @@ class _Search:
             return earlier
         if not probes.seldom_passes(Probe.replacing(*earlier)):
             return []  # Their controls pass as often.
-        size = math.ceil(len(earlier) / PARTS)
+        # Another model often does worse than the recorded one at some step, which an oracle seldom does.
+        size = 1 if lab.method == "model" and len(earlier) <= _FEW_EXACT else math.ceil(len(earlier) / PARTS)
         for start in range(0, len(earlier), size):
             probes.passes_within(Probe.replacing(*earlier[start : start + size]), 1)
         passed = (

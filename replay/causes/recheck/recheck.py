@@ -35,7 +35,7 @@ from replay_store.database import StorePath
 from replay_store.errors import InputError
 from replay_store.records import Note, Run
 from replay_store.store import Store
-from replay_store.trees import StepTree
+from replay_store.trees import as_replayed
 
 PASSING = 10
 
@@ -92,7 +92,7 @@ def recheck(
 
         def prepare(run: Run) -> Change:
             versions.today(run)  # A run that has no program is refused for that, before its label is asked for.
-            tree = StepTree(opened.steps(run.id))
+            tree = as_replayed(run, opened.steps(run.id))
             target = None if run in sample else step_of(tree, run.id, _labelled_step(run, chosen))
             recorded = [other for other in originals if (other.system, other.experiment) == _recording(opened, run)]
             plan = plan_of(run, clock)

@@ -26,7 +26,7 @@ from replay.workers.programs import Function, program_of
 from replay.workers.runner import Runner
 from replay_store.database import StorePath
 from replay_store.errors import InputError
-from replay_store.trees import StepTree
+from replay_store.trees import as_replayed
 
 
 def swap(
@@ -89,7 +89,7 @@ def swap(
     with Runner(store, "read" if dry_run else "write", limits) as runner:
         recorded = runner.store.run(run)
         program_of(recorded, runner.path, system)  # Refuses a run that has no program, before asking for more.
-        tree = StepTree(runner.store.steps(run))
+        tree = as_replayed(recorded, runner.store.steps(run))
         given = (
             substitute is not NOT_GIVEN
             or set

@@ -13,7 +13,7 @@ from replay.engine.world import footprints
 from replay_store.codec import known_keys
 from replay_store.records import Closing, Run, Step
 from replay_store.store import Store
-from replay_store.trees import StepTree
+from replay_store.trees import as_replayed
 
 
 @final
@@ -23,7 +23,7 @@ class Playback:
         self.run = parent
         self.ended = parent.status in ("finished", "error")
         known_keys.watch_for(parent.end.details.marks if parent.end else ())
-        self.tree = _without_cut_turns(StepTree(store.steps(parent.id)), parent)
+        self.tree = as_replayed(parent, store.steps(parent.id))
         self.matcher = Matcher(self.tree, store)
         self.pacer = Pacer(self.tree)
         self.predecessors = footprints.predecessors(self.tree)
@@ -118,15 +118,6 @@ class Playback:
     def may_have_fired(self, name: str) -> bool:
         """Whether the recording holds a call of this tool that the replay has not reused."""
         return any(s.name == name and s.kind == "tool" and s.step not in self.reused for s in self.tree.steps.values())
-
-
-def _without_cut_turns(tree: StepTree, run: Run) -> StepTree:
-    """An application goes on after a turn was cut short, and a replay leaves that turn out."""
-    cut = [step for step in tree.children.get(None, ()) if step.kind == "turn" and not step.is_whole_turn]
-    if not (cut and run.setup.open_ended and run.status != "interrupted"):
-        return tree
-    gone = {each.step for turn in cut for each in [turn, *tree.descendants(turn.step)]}
-    return StepTree([step for step in tree.steps.values() if step.step not in gone])
 
 
 class _Object:

@@ -38,6 +38,11 @@ def load_sources(
         raise InputError(f"The traces do not hold their input (run {listing(blank)}). Give it with --tasks alone.")
     if blank:
         warnings.append(f"Left out, since the trace does not hold the input: run {listing(blank)}.")
+    if chats := [run.id for run in runs if run.setup.open_ended]:
+        warnings.append(
+            f"The conversation of run {listing(chats)} is played again under its own id, on a copy of today's "
+            "resources, which may hold its history already. `replay recheck` starts from the recorded state."
+        )
     foreign = [run for run in runs if run.purpose == "import" or run.setup.foreign is not None]
     if asking := [run.id for run in foreign if b"<secret:" in store.text(run.input)]:
         raise InputError(

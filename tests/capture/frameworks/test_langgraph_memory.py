@@ -67,3 +67,34 @@ team.solve("a", "after")
     result = replay.swap(1, step=3, substitute="good")
     assert result.verdict == "fixes" and replay.verify(result.trials[0].run).reproduced
     assert dump() == before
+
+
+NEWEST = """
+    from langgraph.graph import StateGraph
+    from langgraph.store.sqlite.aio import AsyncSqliteStore
+
+    @replay.agent
+    def extract(text):
+        return None
+
+    @replay.system(check=lambda task, output: output == "Bern", deterministic=True)
+    async def solve(text):
+        async with AsyncSqliteStore.from_conn_string("store.db") as store:
+            await store.setup()
+            if city := text if text == "Rome" else extract(text):
+                await store.aput(("cities",), city, {})
+            return (await store.asearch(("cities",), limit=1))[0].key
+"""
+
+
+def test_an_async_store_is_kept_without_instrument_and_its_copy_gives_the_newest_first(project):
+    project.team(NEWEST)
+    application = """
+import asyncio, replay, team
+asyncio.run(team.solve("Rome"))
+with replay.recording():
+    asyncio.run(team.solve("I moved"))
+"""
+    subprocess.run([sys.executable, "-c", application], check=True, timeout=120)
+    assert replay.swap(1, "extract", "Bern").verdict == "fixes"
+    assert sqlite3.connect("store.db").execute("SELECT key FROM store").fetchall() == [("Rome",)]

@@ -52,7 +52,12 @@ def tables(connection: Connection, wanted: list[str] | None) -> list[Table]:
     known = {each for names in spellings.values() for each in names}
     if missing := next((name for name in wanted if name not in known), None):
         raise InputError(f"tables= names {missing}, which the database lacks. {near_names(missing, known, 'tables')}")
-    return [table for table in found if not spellings[table.name].isdisjoint(wanted)]
+    roots = {table.root for table in found if not spellings[table.name].isdisjoint(wanted)}
+    references = "SELECT conrelid::regclass::text, confrelid::regclass::text FROM pg_constraint WHERE contype = 'f'"
+    keys = connection.execute(references).fetchall()
+    while referred := {target for source, target in keys if source in roots} - roots:  # Or a copy would refuse less.
+        roots |= referred
+    return [table for table in found if table.root in roots]
 
 
 def sequences(connection: Connection, kept: list[Table]) -> dict[str, tuple[int, bool]]:

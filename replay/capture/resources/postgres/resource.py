@@ -17,7 +17,7 @@ class Postgres(Located):
     """A PostgreSQL database. Connect to `.dsn`, and commit before the tool returns.
 
     tables
-        Only these are recorded, and a private copy has no others.
+        Only these, and those that their foreign keys refer to, are recorded. A private copy has no others.
     scratch
         The server on which private copies are made, if not the database's own.
     """
