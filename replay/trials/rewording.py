@@ -140,12 +140,13 @@ class RewordedPairs:
         return asks and (rewritten or self._quotes(seen, *outputs))
 
     def _quotes(self, seen: Observation, now: Ref | None, before: Ref | None) -> bool:
-        def words(*values: Any) -> Counter[str]:
-            """And pairs of them, so that their order counts."""
+        def parts(*values: Any) -> Counter[str]:
+            """Words and the gaps between them, alone and in threes, so that order and layout count."""
             texts = (leaf for value in values for leaf in leaves(self._subject.store.plain(value)))
-            found = [word for text in texts if isinstance(text, str) for word in re.findall(r"[^\W\d_]+", text)]
-            return Counter([*found, *map(" ".join, itertools.pairwise(found))])
+            found = [part for text in texts if isinstance(text, str) for part in re.findall(r"\w+|\W+", text)]
+            return Counter([*found, *map("".join, zip(found, found[1:], found[2:], strict=False))])
 
-        new, old = (words(*(s.end.output for s in steps if s.end)) for steps in (seen.replies, self._subject.targets))
-        has, had = words(now), words(before)
-        return bool((new - old) & (has - had) or (old - new) & (had - has))
+        new, old = (parts(*(s.end.output for s in steps if s.end)) for steps in (seen.replies, self._subject.targets))
+        has, had = parts(now), parts(before)
+        gained = ((new - old) & (has - had)) | ((old - new) & (had - has))
+        return any(part != " " for part in gained)

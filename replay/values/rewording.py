@@ -79,14 +79,14 @@ def has_prose(value: Any) -> bool:
 
 
 def has_words(value: Any) -> bool:
-    """Whether it holds a phrase, which might have been put otherwise though it is too short to reword."""
-    return any(isinstance(leaf, str) and _PHRASE.search(leaf) for leaf in leaves(value))
+    """Whether it holds a text that might have been put or laid out otherwise, though it may be no prose to reword."""
+    return any(isinstance(leaf, str) and (_PHRASE.search(leaf) or len(leaf.split()) > 2) for leaf in leaves(value))
 
 
 def reframed(request: Any, seed: str = "") -> Any:
     """A prompt, a conversation or a request that holds one, with the user's last words framed anew. No other turn is
     touched, since it may be signed, and nothing inside is, since it may hold data. Else the very same object."""
-    is_label = isinstance(request, str) and not (has_words(request) and len(request.split()) > 2)
+    is_label = isinstance(request, str) and not (_PHRASE.search(request) and len(request.split()) > 2)
     return request if is_label else _framed(request, Random(seed))
 
 

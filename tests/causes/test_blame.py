@@ -376,6 +376,11 @@ def test_a_writer_that_repeats_a_stale_page_is_only_tentative_whatever_lies_betw
         return writer(question, researcher(question))
     """
     project.record(code, question)
-    project.write("oracles.py", "from team import fetch as researcher\ndef writer(*_, **__): return 'It is in Leeds.'")
+    oracles = """
+    import team
+    def researcher(question): return team.fetch(question)
+    def writer(question, notes): return "It is in Leeds."
+    """
+    project.write("oracles.py", oracles)
     result = replay.blame(1, oracle="oracles")
     assert (result.verdict, "fetch (step 2, in researcher) fed" in result.results[0].doubts[0]) == ("tentative", True)

@@ -122,6 +122,13 @@ def test_a_model_that_is_sent_only_a_parsed_part_has_its_own_prompt_reworded(pro
     assert (result.verdict, result.brittle and result.brittle.step) == (verdict, None if verdict == "fixes" else 3)
 
 
+def test_sums_that_are_only_laid_out_anew_face_the_challenge(project):
+    code = BRITTLE.replace("ANSWER", """'bad' if prompt == "Work this out: a=2\\nb=a*3 c=b" else 'good'""")
+    code = code.replace("Double the number.", "a=2\\nb=a*3 c=b").replace("ask(plan)", 'ask("Work this out: " + plan)')
+    project.record(code, expected="good")
+    assert statuses(replay.swap(1, "planner", "a=2\n\nb=a*3 c=b", jobs=2))["rewording"] == "failed"
+
+
 def test_a_request_over_http_is_reworded_only_in_the_users_last_turn(project, server):  # noqa: F811
     server.script = lambda seen: "bad" if seen.body["messages"][-1]["content"] == "Do this now: double it" else "good"
     client = """
