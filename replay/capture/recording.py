@@ -1,5 +1,6 @@
 """`replay.recording()`: records the runs of a live application, in its own process."""
 
+import atexit
 import importlib
 import inspect
 import os
@@ -178,4 +179,6 @@ def recording(store: StorePath = None) -> Iterator[Recording]:
         stack.callback(live.leave)
         entry_point.recordings.append(opened)
         stack.callback(entry_point.recordings.remove, opened)
+        atexit.register(stack.close)  # A server's module may open the block and never leave it.
+        stack.callback(atexit.unregister, stack.close)
         yield opened

@@ -80,6 +80,12 @@ def test_forked_workers_record_beside_their_parent_and_after_it_has_closed_the_s
     assert replay.doctor().healthy
 
 
+def test_a_block_that_is_never_left_is_closed_quietly_at_exit(project):
+    application = "import replay, requests\n(block := replay.recording()).__enter__()"
+    done = subprocess.run([sys.executable, "-c", application], capture_output=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, b"") and not os.path.exists(f"{project.store}-wal")
+
+
 @pytest.mark.parametrize("remove", [lambda store: shutil.rmtree(store.parent), os.unlink])
 def test_a_removed_store_is_made_again(project, caplog, remove):
     with replay.recording() as recording, Store(project.store, "write") as other_worker:

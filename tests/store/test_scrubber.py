@@ -87,6 +87,11 @@ def test_a_key_that_was_masked_in_an_argument_is_known_in_an_error():
     assert "masked-on" not in scrub_text("The service refused masked-on-the-way-in.")
 
 
+def test_a_key_that_holds_another_is_hidden_whole():
+    stored({"password": "Inner7Inner7"})
+    assert b"outer" not in stored([{"api_key": "Inner7Inner7-outer"}, "ftp://a:outer-Inner7Inner7@b"])
+
+
 def test_pages_of_a_database_keep_their_length():
     page = b"\0\x0dpostgres://app:hunter2hunter2@db/x\x1b\x05password=runs0nInto"
     assert blanked(page) == page.replace(b"hunter2hunter2", b"*" * 14)

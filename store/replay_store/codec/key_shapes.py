@@ -65,7 +65,7 @@ _NAME = rb"\\*" + _backwards(
     b"key keys token secret password passwd passphrase pwd authorization cookie credential credentials"
 )
 _HINTS = [
-    re.compile(pattern).search
+    (pattern[0], re.compile(pattern).search)
     for pattern in (
         rb""":[ \t]*["']?""" + _NAME,
         rb"""=[ \t]*["']?(?:%s|%s)""" % (_NAME, _backwards(b"sig signature")),
@@ -82,8 +82,8 @@ _HINTS = [
 def may_hold_one(text: bytes) -> bool:
     """False for most text, and quickly. It may be JSON."""
     backwards = text[::-1]
-    for search in _HINTS:
-        if search(backwards):
+    for sign, search in _HINTS:
+        if sign in text and search(backwards):
             return True
     return b"earer " in text
 

@@ -49,8 +49,12 @@ def scrub_json(text: bytes) -> bytes:
     secrets.current()
     known_keys.recognise(text)
     known = known_keys.sought()
-    if not (key_shapes.may_hold_one(text) or any(spelt in text for _, spelt in known) or _has_binary(text)):
-        return text
+    for _, spelt in known:  # A loop, since this runs for every value.
+        if spelt in text:
+            break
+    else:
+        if not (key_shapes.may_hold_one(text) or _has_binary(text)):
+            return text
     scrubbed = _tree(tree := msgspec.json.decode(text), "")
     if known_keys.sought() is not known:  # A new key may also be in a part that came before it.
         scrubbed = _tree(scrubbed, "")
@@ -115,7 +119,11 @@ def _binary(written: str, name: str) -> str:
 def _string(text: str, name: str) -> str:
     if len(text) < 6:
         return text
-    text = _known(text)
+    if _known(text) != text:  # A key may hold a known one, and only the longer's mark leaves nothing of it.
+        for whole in (_field(name, text), *(text[start:end] for start, end in _lookalikes(text))):
+            if whole and secrets.is_text(whole):
+                known_keys.meet(whole)
+        text = _known(text)
     for start, end in reversed(_lookalikes(text)):
         if secrets.is_text(found := text[start:end]):
             text = text[:start] + known_keys.mark(found) + text[end:]
