@@ -39,7 +39,7 @@ class Database:
         self.patience = patience
         """Seconds to wait for another writer, if not for ever. Once they have run out, it does not wait again until
         it has had a turn."""
-        self._kept_out = False
+        self._kept_out, self._wait = False, patience
         self._guard = threading.RLock()
         self._lock = WriteLock(path)
         self._in_transaction = False
@@ -134,12 +134,9 @@ class Database:
 
     def _note_kept_out(self, kept_out: bool) -> None:
         if self.patience is not None and id(self) in _writers:
-            self._kept_out = kept_out
+            self._kept_out, self._wait = kept_out, 0 if kept_out else self.patience
             with suppress(sqlite3.Error):
-                self._connection.execute(f"PRAGMA busy_timeout = {0 if kept_out else int(self.patience * 1000)}")
-
-    def _acquire(self) -> int:
-        return self._lock.acquire(0 if self._kept_out else self.patience)
+                self._connection.execute(f"PRAGMA busy_timeout = {int(self._wait * 1000)}")
 
     def insert(self, sql: str, row: Sequence[Any]) -> int:
         """Run one INSERT and commit it, unless inside `transaction`. Gives the row's id."""
@@ -147,7 +144,7 @@ class Database:
             try:
                 if self._in_transaction:
                     return self._connection.execute(sql, row).lastrowid or 0
-                lock = self._acquire()  # Not `held`: this runs twice for each step.
+                lock = self._lock.acquire(self._wait)  # Not `held`: this runs twice for each step.
                 try:
                     number = self._connection.execute(sql, row).lastrowid or 0
                 finally:
@@ -166,7 +163,7 @@ class Database:
                 yield
                 return
             try:
-                lock = self._acquire()
+                lock = self._lock.acquire(self._wait)
             except OSError as error:
                 raise self._explain(error) from None
             try:
@@ -208,7 +205,7 @@ class Database:
     def _disconnect(self) -> None:
         """The last connection to close moves the WAL into the file and removes it. One that is kept out is not last."""
         if self._lock.descriptor is not None:
-            with suppress(BlockingIOError), self._lock.held(0 if self._kept_out else self.patience):
+            with suppress(BlockingIOError), self._lock.held(self._wait):
                 self._connection.close()
         self._connection.close()
 

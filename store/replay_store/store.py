@@ -95,7 +95,7 @@ class Store:
             self._draft = None
 
     def put(self, value: Encoded) -> Ref:
-        text = scrubber.scrub_json(value.text)
+        text = scrubber.scrub_encoded(value.text)
         if len(text) <= INLINE_BYTES:
             return text.decode()
         if self._draft is not None:

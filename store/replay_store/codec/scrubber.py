@@ -20,6 +20,7 @@ KEEP_LOOKALIKES = "REPLAY_KEEP_LOOKALIKES"
 
 _MARK = re.compile(r"(<(?:secret|theirs|hidden):[:\w.-]+>)", re.ASCII)
 _BINARY = ("bytes", "bytearray", "str")
+_DOLLAR = ord("$")
 _has_binary = re.compile(rb'\$":"(?:byte|str")').search
 
 on_reading: ContextVar[bool] = ContextVar("replay_scrub_on_reading", default=False)
@@ -47,13 +48,18 @@ def scrub_text(text: str) -> str:
 def scrub_json(text: bytes) -> bytes:
     """Gives the very same object if it holds no key."""
     secrets.current()
+    return scrub_encoded(text)
+
+
+def scrub_encoded(text: bytes) -> bytes:
+    """As `scrub_json`, for a value that was just encoded, which has looked at the environment."""
     known_keys.recognise(text)
     known = known_keys.sought()
     for _, spelt in known:  # A loop, since this runs for every value.
         if spelt in text:
             break
     else:
-        if not (key_shapes.may_hold_one(text) or _has_binary(text)):
+        if not (key_shapes.may_hold_one(text) or (_DOLLAR in text and _has_binary(text))):
             return text
     scrubbed = _tree(tree := msgspec.json.decode(text), "")
     if known_keys.sought() is not known:  # A new key may also be in a part that came before it.
