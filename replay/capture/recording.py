@@ -40,6 +40,7 @@ class Recording:
         self.runs: list[int] = []
         """The runs recorded so far."""
         self._live = live
+        self._gaps: set[str] = set()
         self._commit = provenance.commit(Path.cwd())
 
     @property
@@ -107,6 +108,7 @@ class Recording:
             task = Task(given)
         live, session = self._live, None
         if live is None or (store := live.borrow()) is None:
+            self._note_gap(system, given)
             yield None, task, system.function
             return
         try:
@@ -118,7 +120,16 @@ class Recording:
         finally:
             if session is not None and not session.closed:
                 session.end(run_end.interrupted("The call was abandoned."))
+            if session is None or session.journal.failure or not isinstance(session.journal, turns.TurnJournal):
+                self._note_gap(system, given)
+            if self._gaps and session is not None and session.journal.failure is None:
+                turns.note_gaps(store, self._gaps)
             live.give_back(store, session.journal if session else None)
+
+    def _note_gap(self, system: System, given: Any) -> None:
+        """If this call was a turn, its conversation lacks it."""
+        if self._live and system.session is not None and (conversation := system.conversation_of(given)) is not None:
+            self._gaps.add(turns.key_of(provenance.locate(system.function), conversation))
 
     def _begin(
         self, store: Store, fail: Callable[[StoreError], None], system: System, given: Any, task_input: Encoded

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -19,6 +20,23 @@ NOTE = "turn"
 """The kind of the notes that open and close each turn. An opening names its process, and a closing gives the grade."""
 _PATIENCE = 0.5
 """Seconds. A client may send its next message as soon as it has a stream's last item, before that turn is closed."""
+_GAP = "missing turn"
+
+
+def key_of(system: str, conversation: object) -> str:
+    return encode([system, conversation]).digest
+
+
+def has_gap(store: Store, run: Run) -> bool:
+    return store.latest_note(_GAP, key_of(run.system, run.task)) is not None
+
+
+def note_gaps(store: Store, keys: set[str]) -> None:
+    """Of conversations that lack a turn. Those that cannot be noted now stay in `keys`."""
+    with suppress(StoreError):
+        for key in list(keys):
+            store.append(Note(kind=_GAP, key=key, body=store.keep(None), created_at=now()))
+            keys.discard(key)
 
 
 class _Overlap(Exception):
@@ -45,7 +63,7 @@ class TurnJournal(Journal):
     """Adds one turn to a conversation's run, which it begins if there is none."""
 
     def __init__(self, store: Store, run: Run, on_failure: Callable[[StoreError], None]) -> None:
-        self._key = encode([run.system, run.task]).digest
+        self._key = key_of(run.system, run.task)
         with store.transaction():
             latest = store.latest_note(NOTE, self._key)
             if latest and processes.is_alive(owner := store.plain(latest.body).get("process")):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from msgspec.structs import replace
 
 from replay.engine import outages
+from replay.engine.calls.lost_keys import GIVEN_A_MARK
 from replay.engine.calls.side_calls import SideCalls
 from replay.engine.calls.usage import Usage
 from replay.engine.clock import ProgramClock
@@ -275,6 +276,8 @@ class Session:
         self._close_streams()
         self.side_calls.close()
         self.world.close()
+        if lacked_a_key := bool(secrets.handed_out()) and self.world.folder is not None:
+            self.warn(GIVEN_A_MARK)
         for review in _reviews:
             review(self)
         if self.playback is not None and self.playback.pacer.lost_order:
@@ -293,6 +296,7 @@ class Session:
                     files=self.files.uses(self.playback and self.playback.run),
                     spawned=self.files.has_spawned,
                     files_read=self.files.read_by(0),
+                    lacked_a_key=lacked_a_key,
                     reworded=self._reworded,
                     reframed=self._reframed,
                     oracle_varies=self._oracle_varies,

@@ -39,6 +39,13 @@ def new_error(subject: Subject, seen: Observation, excused: Collection[str | Non
     )
 
 
+def incomplete(subject: Subject, seen: Observation) -> Doubt | None:
+    """The trial lacked something that the recorded run had, and the store does not."""
+    if seen.run.end and seen.run.end.details.lacked_a_key:
+        return Doubt(Concern.LACKED_A_KEY)
+    return Doubt(Concern.MISSING_TURN) if subject.lacks_a_turn else None
+
+
 def stand_in(subject: Subject, seen: Observation) -> Doubt | None:
     """Unless it was asked and answered just as the real tool was, the check may miss what that would have done."""
     for step in seen.steps:

@@ -39,6 +39,8 @@ class Concern(Enum):
     NEW_ERROR = auto()
     STAND_IN = auto()
     FIRED = auto()
+    LACKED_A_KEY = auto()
+    MISSING_TURN = auto()
     LEFT_FILE = auto()
     STALE_FILE = auto()
     REGRADED = auto()

@@ -1,5 +1,6 @@
 """Each doubt in words: what was seen, and what to do about it."""
 
+from replay.engine.calls.lost_keys import GIVEN_A_MARK
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.rule import Ground, Objection
 
@@ -66,6 +67,8 @@ _WORDS = {
         "{name} really fired under --allow, and later trials of both arms may have read what it wrote. Have it write "
         'to a resource, of which each trial has its own copy, or declare it effect="read" if it only reads.'
     ),
+    Concern.LACKED_A_KEY: GIVEN_A_MARK,
+    Concern.MISSING_TURN: "A turn of this conversation was not recorded in it, so no trial has what that turn did.",
     Concern.LEFT_FILE: (
         "Run {run} left the file {detail}, and later trials of both arms may have gone by it. " + _OWN_COPY
     ),

@@ -216,6 +216,7 @@ class Replacement(Subject):
             or hidden_state.lost_state(self, seen)
             or doubts.new_error(self, seen)
             or doubts.stand_in(self, seen)
+            or doubts.incomplete(self, seen)
             or hidden_state.unauditable(self, seen, control)
             or hidden_state.outside_write(self, control)
             or hidden_state.stale_file(self, seen)

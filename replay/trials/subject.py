@@ -8,6 +8,7 @@ from typing import Any, final
 
 from msgspec import Struct
 
+from replay.capture.turns import has_gap
 from replay.engine.calls.side_calls import side_calls_of
 from replay.engine.plans import Plan, User
 from replay.trials.determinism import same_result
@@ -93,6 +94,7 @@ class Subject(ABC):
         self.inside = frozenset(s.step for target in self.targets for s in [target, *tree.descendants(target.step)])
         self.around = frozenset(s.step for target in self.targets for s in tree.ancestors(target.step))
         self.turns = [step for step in tree.children.get(None, ()) if step.is_whole_turn]
+        self.lacks_a_turn = run.setup.open_ended and has_gap(runner.store, run)
         if terms.user and not self.turns:
             raise InputError(f"--user is for a conversation, and run {run.id} is none. See session= of @replay.system.")
 

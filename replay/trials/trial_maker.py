@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from replay.engine.playback.divergence import without_fresh_parts
 from replay.trials.determinism import same_value
 from replay.trials.evidence import Concern, Doubt
+from replay.trials.explanations import explain
 from replay.trials.ledger import Ledger, Side
 from replay.trials.subject import Arm, Observation, Subject, files_of
 from replay.trials.void import Fate, fate_of
@@ -47,6 +48,8 @@ class TrialMaker:
         self._runner, self._subject = runner, subject
         self._reruns = 0
         self._keep_apart(subject.run)
+        if subject.lacks_a_turn:
+            self.warn(explain(Doubt(Concern.MISSING_TURN)))
         if len(subject.turns) > subject.turns_before and subject.user is None:
             self.warn(
                 f"The user's messages after turn {subject.turns_before} were replayed as recorded, though a person "

@@ -110,6 +110,8 @@ class RunDetails(Struct, frozen=True, omit_defaults=True):
     """As `stale`, but true even if all that the reused calls would have changed were numbers."""
     given_up: tuple[str, ...] = ()
     """Functions in a thread pool that the program stopped waiting for."""
+    lacked_a_key: bool = False
+    """The program was given a mark in its place."""
     reworded: bool = False
     """A target's reply was, or what a model was then asked."""
     reframed: bool = False

@@ -159,6 +159,7 @@ with replay.recording(): asyncio.run(main())
     assert "still going on" in replay.show(2).warnings[0]
     assert replay.verify(1).reproduced
     assert replay.swap(1, step=2, substitute="good").verdict == "fixes"
+    assert "was not recorded in it" in replay.swap(1, step=2, substitute="poor").reason
 
 
 def test_a_conversation_that_went_on_is_not_continued_and_other_runs_have_no_user(chat):

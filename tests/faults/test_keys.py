@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import pytest
 
+import replay
 from replay_store.store import Store
 
 ROUTES = """
@@ -257,3 +258,34 @@ def test_a_tool_never_runs_with_a_mark_for_its_key_and_the_environment_can_suppl
     assert result["verdict"] not in ("fixes", "no_effect") and "environment variable" in json.dumps(result)
     monkeypatch.setenv("MY_KEY", "granted-0123456789")
     assert swapped(project, "irreversible")["verdict"] == "fixes"
+
+
+def test_a_mark_that_the_program_may_have_gone_by_acquits_nobody_and_fires_nothing(project):
+    code = """
+    @replay.model
+    def look():
+        return {"password": "made-up-7"}
+
+    @replay.agent
+    def planner(question):
+        return "bad"
+
+    @replay.tool
+    def pay():
+        note("paid")
+
+    @replay.system(check=check, deterministic=True)
+    def solve(question):
+        account = look()
+        if os.path.exists("die"):
+            os._exit(1)
+        if question == "pay":
+            pay()
+        return planner(question) == "good" and len(account["password"]) == 9
+    """
+    project.record(code, expected=True)
+    assert "given a mark" in replay.swap(1, "planner", "good").reason
+    project.write("die", "")
+    project.record(input="pay")
+    os.remove("die")
+    assert (project.record(input="pay", continue_=True).status, project.notes()) == ("blocked", [])

@@ -61,6 +61,7 @@ def test_a_key_is_told_by_its_place_and_comes_back_in_a_process_that_has_met_it(
         {"max_tokens": "1000000000000", "token": "<|endoftext|>", "secret": "the butler did it", "password": "string"},
         {"required": ["password", "email_address"], "api_key": "OPENAI_API_KEY", "PWD": "/home/someone/project"},
         'client = Client(api_key=os.environ["API_KEY"], password=user.password, token=make_token2(user))',
+        {"prior_authorization": "not_required", "code": "password = password1"},
         'secret = input("Password: ") + other + "x"',
         "postgresql://user:password@localhost, redis://:${REDIS_PASSWORD}@cache and http://host:80?to=a@b.example",
         "The password: whatever you like. Basic understanding of the bearer bonds; see task-1234567890123456789012.",

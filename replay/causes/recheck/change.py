@@ -143,7 +143,9 @@ class Change(Subject):
 
     def _artefact(self, seen: Observation) -> Doubt | None:
         """A failure that may be the replay's own doing."""
-        return None if seen.run.passed else hidden_state.lost_state(self, seen) or doubts.stand_in(self, seen)
+        if seen.run.passed:
+            return None
+        return hidden_state.lost_state(self, seen) or doubts.stand_in(self, seen) or doubts.incomplete(self, seen)
 
     def _edit_not_run(self, seen: Observation) -> Doubt | None:
         held = (step for step in self._edited(seen) if step.origin == "reused" and self.is_irreversible(step))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from replay.engine.calls.replies import Reply
 from replay.engine.context import inside
 from replay.engine.definitions import Definition
-from replay_store.codec import known_keys, secrets
+from replay_store.codec import key_shapes, known_keys, secrets
 from replay_store.codec.encode import encode_result
 from replay_store.codec.scrubber import scrub_json
 from replay_store.records import StepEnd
@@ -15,7 +15,11 @@ from replay_store.store import Store
 if TYPE_CHECKING:
     from replay.engine.calls.steps import OpenStep
 
-_ADVICE = "Put the key in an environment variable, such as MY_KEY, for a replay to find it."
+ADVICE = (
+    "Put the key in an environment variable, such as MY_KEY, for a replay to find it. If it is no key, record with "
+    "REPLAY_KEEP_LOOKALIKES=1."
+)
+GIVEN_A_MARK = f"The program was given a mark in place of a key that the store does not keep. {ADVICE}"
 
 
 def can_give_again(definition: Definition, end: StepEnd, store: Store) -> bool:
@@ -55,7 +59,7 @@ def _reply_in(end: StepEnd, store: Store) -> bytes:
 def _renew(recorded: list[str], granted: list[str]) -> None:
     """A login grants another token each time, which then stands in for the recorded one."""
     for old, new in zip(recorded, granted, strict=True) if len(recorded) == len(granted) else ():
-        if known_keys.value_of(old) is None and (key := known_keys.value_of(new)):
+        if known_keys.value_of(old) is None and (key := known_keys.value_of(new)) and not key_shapes.is_words(key):
             known_keys.meet(key, old)
 
 
@@ -67,5 +71,7 @@ def refuse_marks(step: "OpenStep") -> None:
     given = next((name for name in lost if name.encode() in call.input.text), None)
     if given and step.definition.kind == "tool":
         reason = f"{call.name} would run with <secret:{given}> in place of a key that the store does not keep."
-        raise session.stop("blocked", f"{reason} {_ADVICE}", step.parent)
-    session.warn(f"The program was given a mark in place of a key that the store does not keep. {_ADVICE}")
+        raise session.stop("blocked", f"{reason} {ADVICE}", step.parent)
+    if step.definition.effect == "irreversible" and session.plan.fire and call.name not in session.plan.allow:
+        reason = f"{call.name} is irreversible, and was not fired, since the program may have gone by a mark."
+        raise session.stop("blocked", f"{reason} {GIVEN_A_MARK}", step.parent)

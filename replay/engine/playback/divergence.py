@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct
 
+from replay.engine.calls.lost_keys import GIVEN_A_MARK
 from replay.engine.context import Stop
 from replay.engine.playback.playback import Playback
 from replay.engine.playback.rules import Why
 from replay.engine.world.footprints import recorded_footprint
 from replay.values.differences import Difference, first_difference
+from replay_store.codec import secrets
 from replay_store.codec.encode import Encoded, Omission
 from replay_store.codec.plain import plain
 from replay_store.codec.scrubber import scrub_json
@@ -133,6 +135,8 @@ def _why_unstorable(name: str, today: Omission | None, recorded: Step | None) ->
 def likely_cause(playback: Playback, difference: Difference | None, *, ignorable: bool = True) -> str:
     if changed := playback.changed_functions():
         return f"The source of {', '.join(changed)} has changed since the recording. Go back to it, or record again."
+    if secrets.handed_out():
+        return GIVEN_A_MARK
     if difference is not None:
         before, after = str(difference.before), str(difference.after)
         leave_out = f" or, if it does not matter, leave `{difference.pattern}` out with ignore=." if ignorable else "."

@@ -11,15 +11,16 @@ from typing import Literal
 MIN_LENGTH = 12
 _MIN_PASSWORD = 6
 
-Naming = Literal["password", "cookie", "key", "maybe"]
+Naming = Literal["password", "cookie", "key", "permission", "maybe"]
 
 _NAMINGS: dict[Naming, re.Pattern[str]] = {
-    "password": re.compile(r"(passw(or)?d|passphrase|(?<!old)pwd)$"),
+    "password": re.compile(r"(passw(or)?d|passphrase|(db|user|admin|smtp)pass|(?<!old)pwd)$"),
     "cookie": re.compile(r"cookie$"),
     "key": re.compile(
         r"((api|access|secret|private|signing|encryption|subscription|account|auth)keys?"
-        r"|(access|refresh|auth|api|bearer|session|security|bot|^id)token|secret|credentials?|authorization)$"
+        r"|(access|refresh|auth|api|bearer|session|security|bot|^id)token|secret)$"
     ),
+    "permission": re.compile(r"(credentials?|authorization)$"),
     "maybe": re.compile(r"(.key|token)$"),
 }
 _NO_KEY = re.compile(
@@ -29,12 +30,13 @@ _NO_KEY = re.compile(
 _ONLY_IN_A_QUERY = re.compile(r"key|sig|.*signature", re.I)
 _PLACEHOLDER = re.compile(
     r"\$\{?[A-Z_]+\}?|\{.*\}|%s|%\(\w+\)s|:\w+|<.*>|\[.*\]|\W+|.*(\*{3}|\.{3}).*|x+|none|null|true|false|string|required"
-    r"|([a-z]+_)*(pass|passw(or)?d|pwd|secret|key|token)|your[-_].*",
+    r"|([a-z]+_)*(pass|passw(or)?d\d?|pwd|secret|key|token)|your[-_].*",
     re.I,
 )
 _MARKED = re.compile(r"(<|%3C)(secret|hidden|theirs|resource)(:|%3A)")
 _SCHEME = re.compile(r"(?:Bearer|Basic|Token|ApiKey|Key) +", re.I)
-_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.+/=%~-]+", re.ASCII)
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.+/=%~:-]+", re.ASCII)
+_PLAIN_WORDS = re.compile(r"[a-z]+(_[a-z]+)+|[A-Z]+(_[A-Z]+)+")
 
 _NAMED = re.compile(
     r"""(?<![\w-])(?P<name>[\w-]{3,64}+)(?:\\*["'])?(?P<sign>[ \t]*[:=][ \t]*|(?<=["']),[ ]?(?=b?\\*["']))
@@ -62,7 +64,7 @@ def _backwards(words: bytes) -> bytes:
 
 
 _NAME = rb"\\*" + _backwards(
-    b"key keys token secret password passwd passphrase pwd authorization cookie credential credentials"
+    b"key keys token secret password passwd pass passphrase pwd authorization cookie credential credentials"
 )
 _HINTS = [
     (pattern[0], re.compile(pattern).search)
@@ -70,7 +72,7 @@ _HINTS = [
         rb""":[ \t]*["']?""" + _NAME,
         rb"""=[ \t]*["']?(?:%s|%s)""" % (_NAME, _backwards(b"sig signature")),
         rb""",["']""" + _NAME,
-        rb"@[^\s/]*//:",
+        rb"@[^\s/@]*+//:",
         rb"-(?:%s(?:\W|n\\|$)|\wxox|----YEK)" % _backwards(b"sk"),
         rb"_" + _backwards(b"k_live k_test hf ghp gho ghu ghs ghr github_pat"),
         rb"A(?:I[KS]A|(?<=azIA))",
@@ -95,6 +97,11 @@ def _naming(name: str) -> Naming | None:
     return None if found == "maybe" and _NO_KEY.search(letters) else found
 
 
+def is_words(value: str) -> bool:
+    """As a status or a route is: `not_required`."""
+    return _PLAIN_WORDS.fullmatch(value) is not None
+
+
 def in_field(name: str, value: str) -> str | None:
     """The key that a field, an argument or a header holds."""
     naming = _naming(name)
@@ -110,7 +117,12 @@ def _key(naming: Naming, value: str, shortest_password: int) -> str | None:
     if naming == "password":
         is_path = key.startswith("/")  # PWD is also the working directory.
         return key if len(key) >= shortest_password and not is_path else None
-    fits = {"cookie": "=" in key, "key": len(key.split()) == 1, "maybe": _RANDOM.fullmatch(key)}[naming]
+    fits = {
+        "cookie": "=" in key,
+        "key": len(key.split()) == 1,
+        "permission": len(key.split()) == 1 and not is_words(key),
+        "maybe": _RANDOM.fullmatch(key),
+    }[naming]
     return key if fits and len(key) >= MIN_LENGTH else None
 
 

@@ -17,6 +17,8 @@ from replay_store.codec.places import map_strings
 MIN_LENGTH = 12
 
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)S?(?![A-Z])", re.IGNORECASE)
+_ANY_SECRET_NAME = re.compile(rf"{_SECRET_NAME.pattern}|_(PASS|PWD)$", re.IGNORECASE)
+"""For the scrubber, which is free to know more."""
 _MARK = re.compile(r"<secret:(:*)([\w.-]+)>", re.ASCII)
 """With more colons it is no mark, but text that looked like one."""
 _BY_DIGEST = re.compile(rb"<secret:(%s\w+)>" % re.escape(known_keys.BY_DIGEST.encode()))
@@ -73,7 +75,7 @@ def current() -> Secrets:
         }
         for name, value in sorted(new):
             if is_text(name + value):
-                known_keys.learn_variable(name, value, named_like_a_key=bool(_SECRET_NAME.search(name)))
+                known_keys.learn_variable(name, value, named_like_a_key=bool(_ANY_SECRET_NAME.search(name)))
         _secrets, _environment = Secrets(found | _secrets.names), seen
     return _secrets
 
