@@ -117,10 +117,11 @@ def _key(naming: Naming, value: str, shortest_password: int) -> str | None:
     if naming == "password":
         is_path = key.startswith("/")  # PWD is also the working directory.
         return key if len(key) >= shortest_password and not is_path else None
+    is_one_word = len(key.split()) == 1
     fits = {
         "cookie": "=" in key,
-        "key": len(key.split()) == 1,
-        "permission": len(key.split()) == 1 and not is_words(key),
+        "key": is_one_word,
+        "permission": is_one_word and not is_words(key),
         "maybe": _RANDOM.fullmatch(key),
     }[naming]
     return key if fits and len(key) >= MIN_LENGTH else None
