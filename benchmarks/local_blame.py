@@ -25,14 +25,22 @@ CONTAINERS = {"receiver": "box", "sorter": "bag", "packer": "crate", "courier": 
 ITEMS = ["lemon", "hammer", "candle", "pillow", "violin", "carrot", "ladder", "mirror", "wallet", "kettle", "rope"]
 COLOURS = ["red", "blue", "green", "black", "white", "yellow"]
 EXAMPLES = [
-    {"colour": "brown", "item": "spoon"},
-    {"colour": "pink", "item": "clock"},
-    {"colour": "grey", "item": "book"},
+    ("The brown basket holds the spoon.", "item", "spoon"),
+    ("The pink jar holds the clock.", "colour", "pink"),
+    ("The grey drawer holds the book.", "item", "book"),
+    ("The purple tin holds the key.", "colour", "purple"),
+    ("The orange sack holds the coin.", "item", "coin"),
 ]
+"""Every prompt starts with these, so that the server reads them only once."""
 
 
 def sentence(name, colour, item):
     return f"The {colour} {CONTAINERS[name]} holds the {item}."
+
+
+def question(brief, wanted):
+    asking = "What colour is it?" if wanted == "colour" else "What does it hold?"
+    return {"role": "user", "content": f"{brief} {asking}"}
 
 
 def last_word(text):
@@ -41,15 +49,12 @@ def last_word(text):
 
 @replay.agent(name=lambda name, brief, wanted: name)
 def member(name, brief, wanted):
-    messages = [{"role": "system", "content": f"Reply with the {wanted}, in one word."}]
-    for example in EXAMPLES:
-        messages += [
-            {"role": "user", "content": sentence(name, **example)},
-            {"role": "assistant", "content": example[wanted]},
-        ]
+    messages = [{"role": "system", "content": "Reply in one word."}]
+    for text, asked, answer in EXAMPLES:
+        messages += [question(text, asked), {"role": "assistant", "content": answer}]
     reply = openai.OpenAI(timeout=3600).chat.completions.create(
         model=os.environ["MODEL"],
-        messages=[*messages, {"role": "user", "content": brief}],
+        messages=[*messages, question(brief, wanted)],
         max_tokens=4,
         temperature=0.3,
     )
