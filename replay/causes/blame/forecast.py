@@ -12,7 +12,7 @@ from replay.engine.calls.side_calls import side_calls_of
 from replay.stats.sequential import Tally
 from replay.workers.budget import cost_of
 
-_TO_CLEAR, _TO_CONFIRM, _TO_CONFIRM_LUCK = 17, 19, 35
+_TO_CLEAR, _TO_CONFIRM, _TO_CONFIRM_LUCK = 17, 17, 35
 """Trials that a swap of a flaky run typically takes: of a sound step, of a faulty one, and of a re-roll."""
 
 
@@ -45,7 +45,7 @@ def _typical_trials(lab: Lab) -> Trials:
         return Trials(0, suspects // 2 + 3 if lab.exact else (suspects - 1) * _TO_CLEAR // 2 + _TO_CONFIRM)
     if lab.method == "reroll":
         return Trials(bad_luck.most_probes(suspects) * 2 // 3, _TO_CONFIRM_LUCK)
-    return Trials(round(6 + 3 * math.log2(suspects)), 3 if lab.exact else _TO_CONFIRM)
+    return Trials(round(6 + 2 * math.log2(suspects)), 3 if lab.exact else _TO_CONFIRM)
 
 
 def _fewest_trials(lab: Lab) -> int:
@@ -55,12 +55,12 @@ def _fewest_trials(lab: Lab) -> int:
 
 
 def _spending(lab: Lab, trials: Trials, share: float) -> tuple[float, float | None]:
-    """Calls and money, if that `share` of the run comes after a swap's target, or is replaced in a probe. An oracle is
+    """Calls and money, if that `share` of the run runs live in each trial, and is replaced in a probe. An oracle is
     taken to make one call, at the run's mean price."""
     base, prices = lab.base, lab.runner.budget.prices
     steps, sides = list(base.tree.steps.values()), side_calls_of(base.store, base.run.id)
     whole = cost_of(steps, prices, side_calls=sides, all_live=True)
-    live = trials.probes + share * trials.swapped
+    live = share * sum(trials)
     calls, money = live * whole.model_calls, whole.money and live * whole.money
     if lab.method in ("run", "reroll") or not whole.model_calls:
         return calls, money
