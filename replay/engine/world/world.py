@@ -65,8 +65,8 @@ class World:
         return next((held for held in self.all() if held.key == key), None)
 
     def covers(self, path: str) -> bool:
-        """Whether a file lies among the private copies."""
-        return self.folder is not None and path.startswith(f"{self.folder}{os.sep}")
+        """Whether a file lies among the private copies, or what they are made from."""
+        return self.folder is not None and path.startswith((f"{self.folder}{os.sep}", f"{self._shared}{os.sep}"))
 
     # Joining
 

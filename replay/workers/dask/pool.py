@@ -70,6 +70,7 @@ class DaskPool:
                 f"Cannot reach a Dask scheduler at {address}: {str(error).rstrip('.')}. Start one with `dask "
                 "scheduler`, and give the address that it prints."
             ) from None
+        logging.getLogger("distributed.batched").setLevel(logging.WARNING)  # It logs a lost connection's traceback.
         with self._connected():
             self._meter = self._distributed.Queue(f"replay-meter-{uuid.uuid4().hex}", client=self._client)
             self.threads: int = sum(self._client.nthreads().values())
