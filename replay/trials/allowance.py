@@ -1,4 +1,4 @@
-"""Works out, before anything fires, whether the limits leave room for a verdict: no effect is to be spent on none."""
+"""Works out, before anything fires, whether --allow leaves room for a verdict: no effect is to be spent on none."""
 
 import math
 from collections import Counter
@@ -55,26 +55,22 @@ class _Need:
 
 
 def require(runner: Runner, comparisons: Sequence[Comparison[Subject]], rule: Rule) -> None:
-    """Stop them all if a tool would fire, and --allow or --max-pairs is too low for even the quickest verdict."""
+    """Stop them all if a limited tool would run out before even the quickest verdict."""
     fresh = [each for each in comparisons if each.stopped is None and not each.ledger.trials()]
     if not (fresh and (limited := list(runner.budget.firings_left))):
         return
-    needs = [_Need(each, math.ceil(rule.wins_needed / len(fresh))) for each in fresh]
+    needs = [_Need(each, math.ceil(min(rule.wins_needed, rule.max_pairs) / len(fresh))) for each in fresh]
     for measure in (_Need.guess, _Need.probe):
         for need in needs:
             measure(need, limited)
-        if (shortfall := _shortfall(needs, runner.budget, rule)) is None:
+        if (shortfall := _shortfall(needs, runner.budget)) is None:
             return
     assert shortfall is not None
     for comparison in fresh:
         comparison.stop(shortfall)
 
 
-def _shortfall(needs: Sequence[_Need], budget: Budget, rule: Rule) -> Doubt | None:
+def _shortfall(needs: Sequence[_Need], budget: Budget) -> Doubt | None:
     firings = {name: sum(need.firings[name] * need.trials for need in needs) for name in budget.firings_left}
-    if (fired := next((name for name, times in firings.items() if times), None)) is None:
-        return None
-    if any(need.pairs for need in needs) and rule.max_pairs < rule.wins_needed:
-        return Doubt(Concern.NO_ROOM, fired, str(rule.wins_needed))
     short = (name for name, left in budget.firings_left.items() if firings[name] > left)
     return next((Doubt(Concern.ALLOWANCE, name, str(firings[name])) for name in short), None)

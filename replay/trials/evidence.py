@@ -15,7 +15,6 @@ class Concern(Enum):
     DRY_RUN = auto()
     BUDGET = auto()
     ALLOWANCE = auto()
-    NO_ROOM = auto()
     NULL_SWAP = auto()
     BLOCKED = auto()
     BLOCKED_REWORDING = auto()

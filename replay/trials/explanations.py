@@ -17,7 +17,6 @@ _WORDS = {
         "Even the quickest verdict would fire {name} {detail} times, which is more than --allow has left, so it was "
         "not fired for this. Give --allow {name}={detail} or more, or give it a stand_in=."
     ),
-    Concern.NO_ROOM: "Even the quickest verdict needs --max-pairs {detail}, so {name} was not fired for this.",
     Concern.NULL_SWAP: (
         "The null swap failed, so nothing was spent: when the recorded reply of {name} is put in as a substitute would "
         "be, something is lost. {detail}. Have it return plain data that only its callers hold, or swap a step "

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import replay
-from replay.engine.plans import Swap
+from replay.engine.plans import Plan, Swap
 from replay.recordings.verify import rehearse
 from replay.workers.jobs import Program
 from replay.workers.runner import Runner
@@ -110,7 +110,8 @@ def test_every_recorded_reply_comes_whole_through_the_path_of_a_substitute(frame
         store = runner.store
         outputs = {step.step: step.end.output for step in store.steps(1)}
         swaps = [Swap(step, encode(store.plain(output)).text) for step, output in outputs.items()]
-        report = rehearse(runner, store.run(1), Program(f"team:{system}", str(project.path)), "recorded", swaps)
+        plan = Plan(parent=1, swaps=tuple(swaps))
+        report = rehearse(runner, store.run(1), Program(f"team:{system}", str(project.path)), plan)
         for step, output in outputs.items():  # LangChain gives a message a new id each time that it reads one.
             trees = (json.loads(report.rehearsed[step]), store.tree(output))
             assert len({re.sub(r"lc_run[-\w]+", "", json.dumps(tree)) for tree in trees}) == 1, trees
@@ -346,12 +347,11 @@ def test_a_replay_runs_no_shell_tool(framework, project, server):
 
 
 @only("pydantic_ai")
-def test_a_reply_that_was_read_before_it_could_be_replaced_acquits_nobody(framework, project, server):
+def test_a_reply_that_is_read_before_its_agent_ends_is_replaced_at_its_model_step(framework, project, server):
     record(project, server, "by_node")
     result = replay.swap(1, "planner", PLAN)
-    assert result.verdict == "inconclusive"
-    assert "--step 2" in result.reason
-    fixes(server, None, PLAN, {}, step=2)
+    assert (result.verdict, result.through) == ("fixes", 2)
+    assert replay.swap(1, step=2, substitute=PLAN).verdict == "fixes"
 
 
 @only("autogen")

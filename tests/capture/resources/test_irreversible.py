@@ -61,12 +61,6 @@ def test_allow_says_how_often_it_may_fire_and_keeps_to_it(project):
     project.edit("deterministic=True", "")
     short = project.json(*swap, "send=3")
     assert (short["verdict"], "--allow send=4" in short["reason"], project.notes()) == ("inconclusive", True, [])
-    cramped = project.json(*swap, "send", "--max-pairs", 2)
-    assert (cramped["verdict"], "needs --max-pairs 3" in cramped["reason"], project.notes()) == (
-        "inconclusive",
-        True,
-        [],
-    )
     assert (project.json(*swap, "send=4")["verdict"], project.notes()) == ("fixes", ["sent good"] * 4)
 
 
