@@ -127,6 +127,8 @@ def test_tables_limits_the_copy_and_scratch_names_its_server(project, dsn, postg
     assert (run.status, "may create databases" in run.error) == ("blocked", True)
     run = project.record(SHOP.replace("OPTIONS", f'tables=["Orders"], scratch="{postgres}/postgres"'))
     assert 'relation "audit" does not exist' in run.error
+    limited = SHOP.replace("OPTIONS", f'tables=["Orders", "audit"], scratch="{postgres}/postgres"')
+    assert "violates foreign key" in project.record(limited.replace("VALUES (1, %s)", "VALUES (9, %s)")).error
     with pytest.raises(replay.InputError, match="Did you mean people"):
         project.record(SHOP.replace("OPTIONS", 'tables=["peple"]'))
 
@@ -136,6 +138,17 @@ def test_the_real_database_is_out_of_reach_and_a_killed_run_leaves_no_copy(proje
     assert (run.status, "went to the real" in run.error) == ("blocked", True)
     run = project.record(SHOP.replace("OPTIONS", "").replace("rename()\n        return", "os._exit(9)\n        return"))
     assert run.status == "interrupted"
+    project.wait_for(lambda: copies(dsn) == [])
+
+
+def test_a_killed_command_leaves_no_copy(project, dsn):
+    query(dsn, SCHEMA)
+    project.team(SHOP.replace("OPTIONS", "").replace("rename()\n        return", "time.sleep(600)\n        return"))
+    project.write("tasks.jsonl", '{"input": "q"}')
+    with project.start("record", "team:solve", "--tasks", "tasks.jsonl") as command:
+        project.wait_for(lambda: (project.path / "notes.txt").exists())
+        assert len(copies(dsn)) == 1
+        command.kill()
     project.wait_for(lambda: copies(dsn) == [])
 
 

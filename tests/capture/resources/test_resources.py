@@ -468,3 +468,25 @@ def test_a_stored_state_whose_paths_lead_outside_is_refused(project, entries):
         )
     assert "leads outside its folder" in project.cli("verify", "--run", 1, status=2).stderr
     assert list(project.path.rglob("escaped")) == []
+
+
+def test_a_resource_of_ones_own_is_cleaned_up_after_a_run_that_restored_it(project):
+    project.team("""
+    class Queue(replay.Resource):
+        def save(self):
+            return {"jobs": b"one"}
+
+        def restore(self, parts, folder):
+            note("restored")
+
+        def clean_up(self):
+            note("cleaned")
+
+    queue = Queue()
+
+    def solve(question):
+        return question
+    """)
+    replay.record("team:solve", [{"input": "q"}])
+    notes = project.notes()
+    assert notes and notes == ["restored", "cleaned"] * (len(notes) // 2)
