@@ -3,12 +3,11 @@
 import os
 from typing import Any
 
-from replay.engine.playback.divergence import without_fresh_parts
 from replay.trials import side_effects
 from replay.trials.determinism import reads_the_same
 from replay.trials.doubts import own_words
 from replay.trials.evidence import Concern, Doubt
-from replay.trials.subject import Observation, Subject, files_of
+from replay.trials.subject import Observation, Subject, files_of, is_shared_name
 from replay.values.differences import holds, leaves
 from replay_store.records import FileUse, Step
 
@@ -73,7 +72,7 @@ def stale_files(subject: Subject, seen: Observation) -> dict[str, tuple[int, ...
     return {
         path: made.writers
         for path, made in files_of(subject.run).items()
-        if made.writers and not made.sought and seen.may_have_found(path) and without_fresh_parts(path) == path
+        if made.writers and not made.sought and seen.may_have_found(path) and is_shared_name(path)
         if (now := seen.files.get(path)) and now.digest is not None
         if not (reused.issuperset(made.writers) and now.digest == made.digest)
     }

@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from replay.engine.playback.divergence import without_fresh_parts
 from replay.trials import doubts, hidden_state
 from replay.trials.evidence import Concern, Doubt
-from replay.trials.subject import Observation, Subject
+from replay.trials.subject import Observation, Subject, is_shared_name
 from replay_store.records import Step
 
 
@@ -25,7 +24,7 @@ class History:
         for step in self._live_tools(seen):
             self._replies[step.name, step.digest][seen.run.id] = doubts.own_words(subject, step)
         for path, use in seen.files.items() if subject.turned(seen.run) else ():
-            if use.writers and use.digest is not None and without_fresh_parts(path) == path:
+            if use.writers and use.digest is not None and is_shared_name(path):
                 self._left.setdefault(path, seen.run.id)
 
     def trouble(self, seen: Observation, control: Observation | None, *, exact: bool) -> Doubt | None:

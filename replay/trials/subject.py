@@ -11,6 +11,7 @@ from msgspec import Struct
 from replay.capture.turns import has_gap
 from replay.engine.calls.side_calls import side_calls_of
 from replay.engine.plans import Plan, User
+from replay.engine.playback.divergence import without_fresh_parts
 from replay.trials.determinism import same_result
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.terms import Terms
@@ -296,6 +297,11 @@ class Subject(ABC):
 
 def files_of(run: Run) -> dict[str, FileUse]:
     return run.end.details.files if run.end else {}
+
+
+def is_shared_name(path: str) -> bool:
+    """A file with an id or a time in its name is taken for one run's own."""
+    return without_fresh_parts(path) == path
 
 
 def _moment(target: Step) -> int:

@@ -6,12 +6,11 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from replay.engine.playback.divergence import without_fresh_parts
 from replay.trials.determinism import same_value
 from replay.trials.evidence import Concern, Doubt
 from replay.trials.explanations import explain
 from replay.trials.ledger import Ledger, Side
-from replay.trials.subject import Arm, Observation, Subject, files_of
+from replay.trials.subject import Arm, Observation, Subject, files_of, is_shared_name
 from replay.trials.void import Fate, fate_of
 from replay.workers.requests import Problem, Request
 from replay.workers.runner import Runner
@@ -59,7 +58,7 @@ class TrialMaker:
     def _keep_apart(self, run: Run) -> None:
         """Runs that pass things through one file would read each other's."""
         shared = (path for path, use in files_of(run).items() if use.writers and use.read)
-        if (path := next((p for p in shared if without_fresh_parts(p) == p), None)) and self._runner.one_at_a_time():
+        if (path := next(filter(is_shared_name, shared), None)) and self._runner.one_at_a_time():
             self.warn(
                 f"Runs write and read the file {path}, so trials went one at a time. For --jobs to help, keep it in a "
                 "replay.Directory, of which each trial has its own copy."

@@ -134,12 +134,7 @@ class Change(Subject):
         died = (
             None if edited or (seen.run.end and seen.run.end.error_type in own - {None}) else doubts.death(self, seen)
         )
-        untested = (
-            self._edit_not_run(seen)
-            or hidden_state.unauditable(self, seen, None)
-            or hidden_state.stale_file(self, seen)
-        )
-        return self._artefact(seen) or doubts.new_error(self, seen, own) or died or untested
+        return self._artefact(seen) or doubts.new_error(self, seen, own) or died or self._untested(seen)
 
     def _artefact(self, seen: Observation) -> Doubt | None:
         """A failure that may be the replay's own doing."""
@@ -147,17 +142,20 @@ class Change(Subject):
             return None
         return hidden_state.lost_state(self, seen) or doubts.stand_in(self, seen) or doubts.incomplete(self, seen)
 
-    def _edit_not_run(self, seen: Observation) -> Doubt | None:
+    def _untested(self, seen: Observation, *, of_fix: bool = False) -> Doubt | None:
+        """The trial went by an old reply or an old file, where today's code may have given another."""
         held = (step for step in self._edited(seen) if step.origin == "reused" and self.is_irreversible(step))
-        return next((Doubt(Concern.EDIT_NOT_RUN, step.name) for step in held), None)
+        return (
+            next((Doubt(Concern.EDIT_NOT_RUN, step.name) for step in held), None)
+            or hidden_state.unauditable(self, seen, None, of_fix=of_fix)
+            or hidden_state.stale_file(self, seen)
+        )
 
     def bias(self, seen: Observation, control: Observation | None, *, exact: bool) -> Doubt | None:
         if self._did_as_recorded(seen):
             return Doubt(Concern.ONLY_THE_CHECK, run=seen.run.id)
-        if untested := self._edit_not_run(seen) or hidden_state.unauditable(self, seen, None, of_fix=True):
+        if untested := self._untested(seen, of_fix=True):
             return untested
-        if stale := hidden_state.stale_file(self, seen):
-            return stale
         if control and not exact and (fired := doubts.fired_in_one_arm(self, seen, control)):
             return fired
         if self.old_code:
