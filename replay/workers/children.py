@@ -7,7 +7,10 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from multiprocessing.connection import wait
 from pathlib import Path
+
+from replay.workers.jobs import Exited
 
 _SET_CHILD_SUBREAPER = 36
 _GRACE = 1.0
@@ -28,16 +31,43 @@ def wind_up_pools(grace: float) -> None:
                 child.kill()
 
 
-def adopt_orphans() -> None:
-    """In a monitor. On Linux it then becomes the parent even of a daemon, which leaves its worker's group."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0)
+class Family:
+    """A monitor's workers, one at a time, with all that they start."""
+
+    def __init__(self) -> None:
+        if sys.platform == "linux":  # It then becomes the parent even of a daemon, which leaves its worker's group.
+            ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0)
+        self._deaths, self._bell = os.pipe()
+        os.set_blocking(self._bell, False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(self._bell, warn_on_full_buffer=False)
+
+    def fork(self) -> int:
+        """A worker, in a process group of its own."""
+        if (worker := os.fork()) == 0:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            os.close(self._deaths)
+            os.close(self._bell)
+        with suppress(OSError):
+            os.setpgid(worker, worker)  # In both, since either may come first.
+        return worker
+
+    def wait_for(self, worker: int, kill_on: int) -> Exited:
+        """Until it and all that it left running have ended. It is killed if `kill_on` can be read."""
+        watched = [self._deaths, kill_on]
+        while (ended := os.waitpid(-1, os.WNOHANG))[0] != worker:
+            for ready in () if ended[0] else wait(watched):
+                if ready == self._deaths:
+                    os.read(self._deaths, 4096)
+                else:
+                    watched.remove(kill_on)
+                    with suppress(OSError):
+                        os.killpg(worker, signal.SIGKILL)
+        return Exited(os.waitstatus_to_exitcode(ended[1]), left_running=not _end_what_is_left_by(worker))
 
 
-def wait_for(worker: int) -> int:
-    """Gives its exit code, once all that it left running has ended too."""
-    while (ended := os.wait())[0] != worker:
-        pass
+def _end_what_is_left_by(worker: int) -> bool:
     deadline, asked = time.monotonic() + _GRACE, set[int]()
     while left := _left_by(worker):
         late = time.monotonic() > deadline
@@ -45,10 +75,10 @@ def wait_for(worker: int) -> int:
             with suppress(OSError):
                 os.kill(each, signal.SIGKILL if late else signal.SIGTERM)
         if time.monotonic() > deadline + _GRACE:
-            break  # They are another user's, or cannot be woken.
+            return False  # They are another user's, or cannot be woken.
         asked |= left
         time.sleep(0.005)
-    return os.waitstatus_to_exitcode(ended[1])
+    return True
 
 
 def _left_by(worker: int) -> set[int]:

@@ -2,16 +2,15 @@
 
     command ── server ── monitor ── worker
 
-The server never imports the user's code. The monitor outlives its worker to report how it exited, and
-kills it when the command hangs up: on a time-out, and also when the command itself is killed. It then ends
-whatever the worker left running.
+Only a worker imports the user's code. Its monitor outlives it to report how it exited, and kills it when the command
+hangs up: on a time-out, and also when the command itself is killed. The monitor then ends whatever the worker left
+running, and waits for the next job.
 """
 
 import atexit
 import gc
 import os
 import signal
-import socket
 import sys
 import threading
 import traceback
@@ -28,7 +27,17 @@ from replay.engine.calls.usage import Usage
 from replay.engine.definitions import source_digest, source_digests
 from replay.workers import children, preloading, scratch, worker
 from replay.workers.commands.launch import flush_files
-from replay.workers.jobs import Exited, Imported, Job, MayCall, Report, Spent, WorkerMessage, receive, send
+from replay.workers.jobs import (
+    Exited,
+    Imported,
+    MayCall,
+    Preload,
+    Report,
+    Spent,
+    StartMonitor,
+    WorkerMessage,
+)
+from replay.workers.lines import Line, receive, receive_line, send
 from replay_store.codec import known_keys, secrets
 from replay_store.tables import TABLES
 
@@ -37,26 +46,25 @@ STOP_GRACE = 2.0
 
 
 def serve() -> None:
-    """Each request is one byte with sockets attached: two for a job, one for modules to preload."""
+    """Each request is a line, on which comes what is wanted: modules to preload, or a monitor."""
     warm_up()
     secrets.current()
     sys.dont_write_bytecode = True  # A cached module can hide an edit made within the same second.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    control = socket.socket(fileno=int(sys.argv[1]))
+    control: Line = Connection(int(sys.argv[1]))
     shared = sys.argv[2]
     del sys.argv[1:]
     gc.freeze()
-    while descriptors := socket.recv_fds(control, 1, 2)[1]:
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
-        connections: list[Connection[Any, Any]] = [Connection(descriptor) for descriptor in descriptors]
-        if len(connections) == 1:
-            _preload(*connections)
-        elif os.fork() == 0:
-            control.close()
-            _never_return(_monitor, *connections)
-        for connection in connections:
-            connection.close()
+    while (line := receive_line(control)) is not None:
+        with line:
+            match receive(line):
+                case Preload(modules):
+                    fit = preloading.preload(modules)
+                    with suppress(OSError):  # The command may be killed at any moment. Its folder must go even so.
+                        send(line, Exited(0 if fit else 1))
+                case StartMonitor() if os.fork() == 0:
+                    control.close()
+                    _never_return(_monitor, line)
     with suppress(ChildProcessError):
         os.wait()  # Returns when the last monitor has gone.
     scratch.remove(shared)
@@ -78,14 +86,6 @@ def warm_up() -> None:
         msgspec.json.Decoder(decoded)  # Resolves its annotations.
 
 
-def _preload(connection: "Connection[Any, Any]") -> None:
-    """The command may be killed at any moment, and its folder must be removed even so."""
-    if (asked := receive(connection)) is not None:
-        fit = preloading.preload(asked.modules)
-        with suppress(OSError):
-            send(connection, Exited(0 if fit else 1))
-
-
 def _never_return(function: Callable[..., None], *arguments: Any) -> NoReturn:
     try:
         function(*arguments)
@@ -95,35 +95,24 @@ def _never_return(function: Callable[..., None], *arguments: Any) -> NoReturn:
     os._exit(0)
 
 
-def _monitor(to_worker: "Connection[Any, Any]", to_monitor: "Connection[Any, Any]") -> None:
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    job = receive(to_worker)
-    if job is None:
-        return
-    children.adopt_orphans()
-    pid = os.fork()
-    if pid == 0:
-        to_monitor.close()
-        os.setpgid(0, 0)
-        _never_return(_work, job, to_worker)
-    to_worker.close()
-    with suppress(OSError):
-        os.setpgid(pid, pid)
-
-    def kill_on_request() -> None:
-        receive(to_monitor)
+def _monitor(command: Line) -> None:
+    """Each request is a worker's line, and then its folder. The job itself goes straight to the worker."""
+    family = children.Family()
+    while (line := receive_line(command)) is not None and (folder := receive(command)) is not None:
+        if (pid := family.fork()) == 0:
+            command.close()
+            _never_return(_work, line)
+        line.close()
+        exited = family.wait_for(pid, kill_on=command.fileno())
+        if not (folder.keep and os.listdir(folder.path)):
+            scratch.remove(folder.path)
         with suppress(OSError):
-            os.killpg(pid, signal.SIGKILL)
-
-    threading.Thread(target=kill_on_request, daemon=True).start()
-    code = children.wait_for(pid)
-    if not (job.keep and os.listdir(job.folder)):
-        scratch.remove(job.folder)
-    with suppress(OSError):
-        send(to_monitor, Exited(code))
+            send(command, exited)
 
 
-def _work(job: Job, connection: "Connection[Any, Any]") -> None:
+def _work(connection: Line) -> None:
+    if (job := receive(connection)) is None:
+        return
     preloading.reseed()
     source_digests.update(job.source_digests)
     for key in job.keys:
@@ -134,7 +123,7 @@ def _work(job: Job, connection: "Connection[Any, Any]") -> None:
 
 
 class _Link:
-    def __init__(self, connection: "Connection[Any, Any]", survey: preloading.Survey | None) -> None:
+    def __init__(self, connection: Line, survey: preloading.Survey | None) -> None:
         self._connection = connection
         self._survey = survey
         self._pid = os.getpid()

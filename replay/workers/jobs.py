@@ -1,10 +1,5 @@
 """What a command and a worker say to each other."""
 
-import json
-from multiprocessing.connection import Connection
-from typing import Any
-
-import msgspec
 from msgspec import Struct
 
 from replay.engine.calls.side_calls import SideCall
@@ -138,21 +133,22 @@ class Preload(Struct, frozen=True, tag=True):
     modules: tuple[str, ...]
 
 
+class StartMonitor(Struct, frozen=True, tag=True):
+    pass
+
+
+class Folder(Struct, frozen=True, tag=True):
+    """A job's, for its monitor to remove."""
+
+    path: str
+    keep: bool
+    """Unless it is empty."""
+
+
 class Exited(Struct, frozen=True, tag=True):
     code: int
+    left_running: bool = False
+    """Some process that it started could not be ended."""
 
 
-WorkerMessage = Job | Report | Imported | MayCall | Permission | Spent | Preload | Exited
-
-
-def send(connection: "Connection[Any, Any]", message: WorkerMessage) -> None:
-    # The standard library's JSON takes lone surrogates, which a user's values may hold.
-    connection.send_bytes(json.dumps(msgspec.to_builtins(message)).encode())
-
-
-def receive(connection: "Connection[Any, Any]") -> Any:
-    """The next message, or None once the other end has gone."""
-    try:
-        return msgspec.convert(json.loads(connection.recv_bytes()), WorkerMessage, str_keys=True)
-    except (EOFError, OSError):
-        return None
+WorkerMessage = Job | Report | Imported | MayCall | Permission | Spent | Preload | StartMonitor | Folder | Exited

@@ -2,16 +2,15 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Pipe, wait
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
@@ -19,7 +18,19 @@ from replay.engine.context import INSIDE_REPLAY
 from replay.workers import interpreters
 from replay.workers.budget import Budget
 from replay.workers.commands.command import is_command
-from replay.workers.jobs import Exited, Imported, Job, MayCall, Permission, Preload, Report, Spent, receive, send
+from replay.workers.jobs import (
+    Exited,
+    Folder,
+    Imported,
+    Job,
+    MayCall,
+    Permission,
+    Preload,
+    Report,
+    Spent,
+    StartMonitor,
+)
+from replay.workers.lines import Line, hang_up, open_line, receive, send
 from replay.workers.scratch import Scratch
 from replay_store.codec import known_keys
 from replay_store.errors import ReplayError
@@ -65,12 +76,17 @@ class WorkerPool(Protocol):
 @dataclass
 class _Worker:
     ticket: int
-    line: "Connection[Any, Any]"
-    monitor: "Connection[Any, Any]"
+    line: Line
+    monitor: Line
     timeout: float | None
     deadline: float | None
     report: Report | None = None
     timed_out: bool = False
+    last_of_its_monitor: bool = False
+
+    def kill(self) -> None:
+        self.last_of_its_monitor = True
+        hang_up(self.monitor)
 
 
 class ProcessPool:
@@ -78,7 +94,9 @@ class ProcessPool:
         """`environment` is given to the workers on top of this process's."""
         self._budget = budget
         self._environment = environment or {}
-        self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._server: tuple[subprocess.Popen[bytes], Line] | None = None
+        self._idle: list[Line] = []
+        """Monitors of today's server that have no worker."""
         self._interpreter: tuple[str, ...] = ()
         self._workers: list[_Worker] = []
         self._scratch: Scratch | None = None
@@ -99,9 +117,11 @@ class ProcessPool:
                 self._interpreter = interpreter
             if self._to_preload:
                 self._preload(shared)
-            line, monitor = self._open(2, shared)
+            monitor = self._take_monitor(shared)
+            line = open_line(monitor)
             folder = tempfile.mkdtemp(prefix=f"replay-run-{job.run}-", dir=None if job.keep else shared)
             job = replace(job, folder=os.path.realpath(folder), shared_folder=str(shared), keys=known_keys.met())
+            send(monitor, Folder(job.folder, job.keep))
             asks = self._surveys_an_ask and job.ask is not None and not is_command(job.program.system)
             self._surveys_an_ask &= not asks
             send(line, replace(job, survey=asks or self._surveys_left > 0, source_digests=self._source_digests))
@@ -111,18 +131,30 @@ class ProcessPool:
         deadline = timeout and time.monotonic() + max(timeout, IMPORT_TIMEOUT)
         self._workers.append(_Worker(ticket, line, monitor, timeout, deadline))
 
-    def _open(self, count: int, shared: Path) -> "list[Connection[Any, Any]]":
-        pairs = [socket.socketpair() for _ in range(count)]
+    def _take_monitor(self, shared: Path) -> Line:
+        while self._idle:
+            if not (monitor := self._idle.pop()).poll():
+                return monitor
+            monitor.close()  # It was killed.
+        return self._ask_server(StartMonitor(), shared)
+
+    def _ask_server(self, request: StartMonitor | Preload, shared: Path) -> Line:
         self._server = self._server or _start_server(shared, self._environment, self._interpreter)
-        socket.send_fds(self._server[1], [b"."], [theirs.fileno() for _, theirs in pairs])
-        for _, theirs in pairs:
-            theirs.close()
-        return [Connection(ours.detach()) for ours, _ in pairs]
+        send(line := open_line(self._server[1]), request)
+        return line
+
+    def _dismiss_monitors(self) -> None:
+        """Each is a copy of the server as it was."""
+        for monitor in self._idle:
+            monitor.close()
+        self._idle.clear()
+        for worker in self._workers:
+            worker.last_of_its_monitor = True
 
     def _preload(self, shared: Path) -> None:
         modules, self._to_preload = self._to_preload, ()
-        with self._open(1, shared)[0] as line:
-            send(line, Preload(modules))
+        self._dismiss_monitors()
+        with self._ask_server(Preload(modules), shared) as line:
             if receive(line) != Exited(0):
                 self._stop_server()
                 self._surveys_left, self._surveys_an_ask = 0, False
@@ -139,7 +171,7 @@ class ProcessPool:
                 outcomes.append(self._retire(worker))
             elif worker.deadline and time.monotonic() > worker.deadline:
                 worker.timed_out, worker.deadline = True, None
-                _ask_to_kill(worker)
+                worker.kill()
         return outcomes
 
     def _listen(self, worker: _Worker) -> None:
@@ -163,11 +195,15 @@ class ProcessPool:
         exited = receive(worker.monitor)
         self._listen(worker)
         worker.line.close()
-        worker.monitor.close()
+        if exited != Exited(0) or worker.last_of_its_monitor:
+            worker.monitor.close()
+        else:
+            self._idle.append(worker.monitor)
         self._workers.remove(worker)
         return JobEnd(worker.ticket, worker.report, worker.timed_out, exited and exited.code)
 
     def _stop_server(self) -> None:
+        self._dismiss_monitors()
         if self._server is not None:
             process, control = self._server
             self._server = None
@@ -177,25 +213,20 @@ class ProcessPool:
 
     def close(self) -> None:
         for worker in self._workers:
-            _ask_to_kill(worker)
+            worker.kill()
         for worker in list(self._workers):
             if worker.monitor.poll(10):
                 self._retire(worker)
-        self._stop_server()
         if self._scratch is not None:
-            self._scratch.close()
+            self._scratch.close()  # First: if this process is killed meanwhile, the server does the rest.
             self._scratch = None
-
-
-def _ask_to_kill(worker: _Worker) -> None:
-    with suppress(OSError):
-        send(worker.monitor, Exited(0))
+        self._stop_server()
 
 
 def _start_server(
     shared: Path, given: dict[str, str], interpreter: tuple[str, ...]
-) -> tuple[subprocess.Popen[bytes], socket.socket]:
-    ours, theirs = socket.socketpair()
+) -> tuple[subprocess.Popen[bytes], Line]:
+    ours, theirs = Pipe()
     with theirs:
         return spawn_server(theirs.fileno(), shared, server_environment(given), interpreter), ours
 
