@@ -43,7 +43,8 @@ class Counts:
         if score := self.metrics.get(self._terms.metric or ""):
             effect, interval = score.difference, score.interval
         elif tally.pairs and self._graded and not self._terms.metric:
-            effect, interval = tally.effect, None if self.exact else sequential.interval(tally)
+            effect = tally.effect
+            interval = None if self.exact else sequential.interval(tally, self._terms.rule.expected)
         return {
             "effect": effect,
             "interval": None if self._stopped else interval,

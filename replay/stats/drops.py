@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from replay.stats.locating import Numbers, entropy
-from replay.stats.sequential import growth
+from replay.stats.sequential import Rates, growth
 
 _ANGLES = np.linspace(0.08, np.pi / 2 - 0.08, 21)
 _RATES = np.sin(_ANGLES) ** 2
@@ -19,7 +19,7 @@ one down."""
 _GROWTH = np.array([[growth(before, after) for after in _RATES] for before in _RATES])
 _SLIGHT, _PLAIN = 0.03, 0.2
 """A swap will hardly show a drop whose evidence grows at the first rate, and all but surely one at the second."""
-_CURVES = 600
+_CURVES, _GUESSES = 600, 28
 
 
 class Drops:
@@ -43,7 +43,14 @@ class Drops:
 
     def chances(self) -> Numbers:
         """For each step, that its drop is one which a swap will show."""
-        return np.asarray(np.clip((self._drops() - _SLIGHT) / (_PLAIN - _SLIGHT), 0, 1).mean(axis=0))
+        return np.asarray(self._showing().mean(axis=0))
+
+    def likely_rates(self, at: int) -> tuple[Rates, ...]:
+        """Guesses at the pass rates before and after a step that has some chance, if it has such a drop."""
+        weights = self._showing()[:, at]
+        evenly = (np.arange(_GUESSES) + 0.5) / _GUESSES * weights.sum()
+        chosen = self._curves()[np.searchsorted(weights.cumsum(), evenly), at : at + 2]
+        return tuple(Rates(*each) for each in _RATES[chosen].tolist())
 
     def most_telling(self, among: NDArray[np.bool_]) -> int:
         """The position whose trial shares the most information with which of these steps has the plainest drop."""
@@ -52,6 +59,9 @@ class Drops:
         cases = largest == np.unique(largest)[:, None]
         left = cases.mean(axis=1) @ entropy(cases @ curves / cases.sum(axis=1, keepdims=True))
         return int(np.argmax(np.round(entropy(curves.mean(axis=0)) - left, 9)))
+
+    def _showing(self) -> Numbers:
+        return np.clip((self._drops() - _SLIGHT) / (_PLAIN - _SLIGHT), 0, 1)
 
     def _drops(self) -> Numbers:
         curves = self._curves()

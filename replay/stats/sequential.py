@@ -8,13 +8,14 @@ that it ever reaches 20 is at most 1 in 20 (Ville's inequality), so it may be lo
 import functools
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
 THRESHOLD = 20.0
 
-_BETTORS = ((0.5, 0.98), (0.5, 0.5), (0.2, 0.8), (0.8, 0.8))
+_BOLDEST = 0.98
+_BETTORS = ((0.5, _BOLDEST), (0.5, 0.5), (0.2, 0.8), (0.8, 0.8))
 """The pass rate that each expects midway between the arms, and the share of its wealth that it stakes."""
 _STAKES = (0.98, 0.8, 0.5, 0.3)
 LEANING = 2.5
@@ -28,6 +29,19 @@ class Finding(Enum):
     LESS = auto()
     """It raises it by less than the least effect worth finding."""
     NEITHER = auto()
+
+
+class Rates(NamedTuple):
+    """Of passing."""
+
+    substitute: float
+    control: float
+
+    @property
+    def bettor(self) -> tuple[float, float]:
+        """The one whose wealth grows fastest at these rates, of which the substitute's is the higher."""
+        middle = (self.substitute + self.control) / 2
+        return middle, min(_BOLDEST, (self.substitute - middle) / min(middle, 1 - middle))
 
 
 class Tally(NamedTuple):
@@ -54,11 +68,14 @@ class Tally(NamedTuple):
         return (self.substitute - self.control) / self.pairs
 
 
-def evidence(tally: Tally, d: float) -> float:
-    """Against "the substitute raises the pass rate by at most d"."""
+def evidence(tally: Tally, d: float, expected: Sequence[Rates] = ()) -> float:
+    """Against "the substitute raises the pass rate by at most d".
+
+    Each of the `expected` rates adds a bettor. They may be wrong, but must not come from the trials in `tally`.
+    """
     n, t, c = tally
-    total = 0.0
-    for middle, share in _BETTORS:
+    total, bettors = 0.0, (*_BETTORS, *(each.bettor for each in expected))
+    for middle, share in bettors:
         a, b = middle + d / 2, middle - d / 2
         stake = share / max(a, 1 - b)
         wealth = (
@@ -68,7 +85,7 @@ def evidence(tally: Tally, d: float) -> float:
             + c * math.log1p(-stake * (1 - b))
         )
         total += math.exp(min(wealth, 700))
-    return total / len(_BETTORS)
+    return total / len(bettors)
 
 
 def growth(substitute: float, control: float) -> float:
@@ -87,10 +104,10 @@ def ranked_evidence(tally: Tally, d: float) -> float:
 
 
 @functools.lru_cache(maxsize=1024)
-def interval(tally: Tally) -> tuple[float, float]:
+def interval(tally: Tally, expected: tuple[Rates, ...] = ()) -> tuple[float, float]:
     """The 90% interval: every effect that neither direction rejects, to the nearest thousandth."""
     grid = (step / _GRID for step in range(1 - _GRID, _GRID))
-    kept = [d for d in grid if evidence(tally, d) < THRESHOLD and evidence(tally.exchanged(), -d) < THRESHOLD]
+    kept = [d for d in grid if evidence(tally.exchanged(), -d) < THRESHOLD and evidence(tally, d, expected) < THRESHOLD]
     return (kept[0], kept[-1]) if kept else (tally.effect, tally.effect)
 
 
@@ -103,19 +120,19 @@ class Rule(NamedTuple):
     """How many steps of the run share the error with this one; it then needs that many times the evidence."""
     ranked: bool = False
     """The outcome is a score."""
-    expected: bool = False
-    """Other trials have made a fix likely, so the pairs lean that way as soon as the substitute is ahead."""
+    expected: tuple[Rates, ...] = ()
+    """Those that earlier trials have made likely, each a fix. The pairs lean so as soon as the substitute is ahead."""
 
     def finding(self, tally: Tally) -> Finding:
-        if self._evidence(tally, 0) >= THRESHOLD * self.suspects:
+        if self._evidence(tally, 0, self.expected) >= THRESHOLD * self.suspects:
             return Finding.RAISES
         return Finding.LESS if self._evidence(tally.exchanged(), -self.min_effect) >= THRESHOLD else Finding.NEITHER
 
     def leans(self, tally: Tally) -> bool:
-        return (self.expected and tally.substitute > tally.control) or self._evidence(tally, 0) >= LEANING
+        return (bool(self.expected) and tally.substitute > tally.control) or self._evidence(tally, 0) >= LEANING
 
-    def _evidence(self, tally: Tally, d: float) -> float:
-        return ranked_evidence(tally, d) if self.ranked else evidence(tally, d)
+    def _evidence(self, tally: Tally, d: float, expected: Sequence[Rates] = ()) -> float:
+        return ranked_evidence(tally, d) if self.ranked else evidence(tally, d, expected)
 
     def pairs_needed(self, tally: Tally, *, to_lean: bool = False) -> int:
         """How many more pairs will be run whatever they show. These can run at once and waste nothing."""

@@ -10,6 +10,7 @@ from replay.engine.plans import Clock, Swap, callee_of
 from replay.engine.playback.divergence import Divergence
 from replay.recordings.record.carried import caveats, reuse_in
 from replay.recordings.verify import NotReproduced, plan_of, rehearse
+from replay.stats.sequential import Rule
 from replay.trials import doubts, hidden_state, side_effects
 from replay.trials.determinism import SAMPLES
 from replay.trials.evidence import Concern, Doubt
@@ -92,14 +93,14 @@ class Replacement(Subject):
         self,
         swaps: Sequence[Swap],
         *,
-        suspects: float = 1,
+        rule: Rule | None = None,
         reroll: bool | None = None,
         every_call: bool = False,
         spare_replies: Sequence[bytes] = (),
         rehearsed: "Replacement | None" = None,
     ) -> "Replacement":
-        """Another question about the same run. A fix then needs `suspects` times the evidence."""
-        terms = replace(self.terms, rule=self.terms.rule._replace(suspects=suspects))
+        """Another question about the same run, which may have a `rule` of its own."""
+        terms = replace(self.terms, rule=rule or self.terms.rule)
         again = partial(self._again, every_call=every_call, spare_replies=spare_replies, rehearsed=rehearsed)
         other = again(swaps, terms, reroll=self.reroll if reroll is None else reroll)
         other.passed = self.passed if terms.rubric else other.passed

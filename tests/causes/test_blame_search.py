@@ -7,6 +7,7 @@ from benchmarks import hard_faults, in_process, long_blame, long_systems, measur
 from benchmarks.blame_scores import fresh_runner
 from benchmarks.hard_faults import PARTS, Part
 from benchmarks.planted_systems import chain, critic_loop, dice, nested_team, research_desk, supervisor
+from replay.stats.sequential import Rule
 
 
 def searched(part, system, kind, seed=1):
@@ -69,6 +70,24 @@ def test_a_long_run_takes_few_replays_and_is_verified_once(monkeypatch):
 def test_rerolling_names_the_drop_in_a_curve_that_also_rises():
     outcome = measured_curves.search([0.5, 0.4, 0.9, 0.9, 0.05, 0.1, 0.0], seed=1)
     assert (outcome.verdict, outcome.effect) == ("found", 0.85)
+
+
+def test_a_reroll_that_lacked_pairs_is_made_again_and_none_of_its_trials_counts_twice():
+    long_systems.dice.seed(6)
+    with fresh_runner() as runner:
+        long_systems.world.curve = None
+        run = in_process.record(runner, long_systems.reasoning, 3)
+        long_systems.world.curve = [0.6, 0.6, 0.1, 0.0]
+        found = in_process.blame(runner, run, rule=Rule(max_pairs=16))
+        slots = [each.slot for each in runner.store.runs()[1:]]
+    assert (found.verdict, [each.step for each in found.cause]) == ("found", [2])
+    assert found.replays == len(slots) == len(set(slots))
+    trials, own = found.suspects[1].trials, {each.run for each in found.swap.trials}
+    earlier = [each for each in trials if each.run not in own]
+    assert len(earlier) > 10 and max(each.run for each in earlier) < min(own)
+    assert all(each.note and not each.counted for each in earlier)
+    assert found.swap.pairs <= 16 and found.swap.interval[0] > 0
+    assert any(each.startswith("reflect (step 2) was swapped 3 times; in all") for each in found.warnings)
 
 
 RELAY = """

@@ -1,4 +1,7 @@
+import itertools
+import math
 import random
+from collections import Counter
 from functools import partial
 
 import pytest
@@ -6,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import flaky_systems, hazards, verdicts, worded_systems
-from replay.stats.sequential import Finding, Rule, Tally, evidence, interval
+from replay.stats.sequential import Finding, Rates, Rule, Tally, evidence, interval
 
 tallies = st.integers(1, 40).flatmap(lambda n: st.builds(Tally, st.just(n), st.integers(0, n), st.integers(0, n)))
 
@@ -48,6 +51,26 @@ def test_with_no_effect_a_fix_is_claimed_less_than_one_time_in_twenty():
             tally = tally.add(dice.random() < 0.5, dice.random() < 0.5)
         claims += Rule().finding(tally) is Finding.RAISES
     assert 0.01 < claims / 2000 < 0.04
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.3, 0.5, 0.9])
+def test_rates_that_were_wrongly_expected_do_not_raise_the_error(rate):
+    """The chance is summed over every way that 40 pairs can go."""
+    rule, going, claimed = Rule(expected=(Rates(rate + 0.09, rate - 0.09), Rates(0.9, 0.1)) * 2), {Tally(): 1.0}, 0
+    for _ in range(rule.max_pairs):
+        after = Counter()
+        for (tally, chance), pair in itertools.product(going.items(), itertools.product((True, False), repeat=2)):
+            after[tally.add(*pair)] += chance * math.prod(rate if passed else 1 - rate for passed in pair)
+        going = {tally: chance for tally, chance in after.items() if evidence(tally, 0, rule.expected) < 20}
+        claimed += sum(after.values()) - sum(going.values())
+    assert 0.001 < claimed < 0.05
+
+
+def test_rates_that_were_rightly_expected_show_a_fix_sooner_and_the_interval_agrees():
+    tally, expected = Tally(30, 14, 4), (Rates(0.47, 0.13),) * 28
+    assert (Rule().finding(tally), Rule(expected=expected).finding(tally)) == (Finding.NEITHER, Finding.RAISES)
+    assert interval(tally)[0] <= 0 < interval(tally, expected)[0]
+    assert interval(tally)[1] == interval(tally, expected)[1]
 
 
 @pytest.mark.parametrize("system", flaky_systems.SYSTEMS)

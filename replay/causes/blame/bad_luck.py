@@ -14,7 +14,7 @@ from replay.causes.blame.probes import Probe
 from replay.causes.blame.suspects import Suspect
 from replay.stats.drops import Drops
 
-CONFIRMATIONS = 3
+CONFIRMATIONS = 4
 CLEARED_IN_TURN = 12
 """The most suspects that are cleared one by one, where no probe passes."""
 _SURE, _PLAUSIBLE = 0.85, 0.1
@@ -41,7 +41,7 @@ class BadLuck:
         for attempt in range(CONFIRMATIONS):
             if (at := self._favourite(allowed // 3 if attempt else allowed)) is None:
                 break
-            test = self._lab.confirm((self._suspects[at],))
+            test = self._lab.confirm_luck(self._suspects[at], self._drops.likely_rates(at))
             if test.fixes:
                 found.cause, reason = test, f"With this reply kept, the run can still pass until {test.step.name}."
                 earlier = self._lab.before(test.group[0])
@@ -50,8 +50,8 @@ class BadLuck:
             if test.stopped or self._lab.out_of_budget:
                 found.unsettled = "The search ended at a swap that could not be finished."
                 return
-            self._open[at] = False
-            for each in [*test.pairs, *test.reworded]:
+            self._open[at] = test.lacks_pairs  # Its trials say whether it is worth another swap.
+            for each in (*test.pairs, *test.reworded):
                 self._drops.add(at, each.pair.substitute)
                 self._drops.add(at + 1, bool(each.pair.control))
         self._clear()
@@ -75,7 +75,7 @@ class BadLuck:
     def _clear(self) -> None:
         outcomes = [passed for each in self._probes.all_outcomes().values() for passed in each]
         passing = f"{sum(outcomes)} of {len(outcomes)} trials that ran live from some step passed"
-        self._found.unsettled = f"No one step stands out: {passing}."
+        self._found.unsettled = f"No step was confirmed, and {passing}."
         if 10 * sum(outcomes) <= len(outcomes) and len(self._lab.testable) == len(self._suspects) <= CLEARED_IN_TURN:
             for at, suspect in enumerate(self._suspects):
                 if not self._probes.seldom_passes(self._from(at)):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from replay.causes.blame.findings import Findings
-from replay.causes.blame.lab import Test
 from replay.causes.blame.new_facts import new_facts
+from replay.causes.blame.outcomes import Test
 from replay.causes.results import Untested
 from replay.recordings.reading import flow
 from replay.recordings.reading.diff import counterpart

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from replay.causes.blame.lab import Lab, Test
+from replay.causes.blame.lab import Lab
+from replay.causes.blame.outcomes import Test
 from replay.causes.blame.probes import Probes
 from replay.causes.blame.suspects import Suspect
 from replay.causes.results import PassRate, Ranked, TriedVerdict
@@ -92,7 +93,7 @@ class Findings:
                 outcomes[steps[-1], "up_to"] = these
         for (step, *others), test in lab.tests.items():
             agreed = [bool(trial.passed) for trial in test.tried.trials if test.tried.verdict == "agrees"]
-            if not others and (these := [each.pair.substitute for each in [*test.pairs, *test.reworded]] + agreed):
+            if not others and (these := [each.pair.substitute for each in test.every_pair] + agreed):
                 outcomes.setdefault((step, "from" if lab.method == "reroll" else "alone"), []).extend(these)
         return [
             PassRate(step, each.step.name, trial, len(these), sum(these))

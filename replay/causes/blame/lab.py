@@ -2,80 +2,37 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from statistics import fmean
 
 from msgspec.structs import replace
 
+from replay.causes.blame.outcomes import Group, Test, tried_of
 from replay.causes.blame.suspects import Lineup, Suspect
-from replay.causes.results import Method, SwapResult, Tried, TriedVerdict
+from replay.causes.results import Method
 from replay.causes.swap.result import fix_verdict, result_of
 from replay.engine.plans import Swap, callee_of
-from replay.labels.annotate import agent_of
 from replay.recordings.substitutes import Source
 from replay.recordings.verify import NotReproduced
-from replay.stats.sequential import Finding, Rule, Tally
+from replay.stats.sequential import Finding, Rates, Rule, Tally
 from replay.trials import allowance, side_effects
-from replay.trials.arms import Observed
 from replay.trials.comparison import Comparison
 from replay.trials.determinism import SAMPLES, same_result
 from replay.trials.evidence import Evidence
 from replay.trials.explanations import explain
 from replay.trials.loop import conduct
 from replay.trials.replacement import Replacement
-from replay.trials.rule import Challenge, challenge, reworded_tally, tally
+from replay.trials.rule import Challenge, Objection, challenge, reworded_tally, tally
 from replay.trials.subject import Observation
 from replay.workers.runner import Runner
 from replay_store.errors import InputError
 from replay_store.records import Step
 
-Group = tuple[Suspect, ...]
 SHARE = 2 / 3
 """Of the error that is left, for each confirmation."""
-_BEST_RATES = 0.7, 0.2
-"""With the substitute and without: a hopeful swap goes on while it would win at these."""
 _USUALLY = 0.75
 """A substitute adds nothing if the step gives that very reply unaided at least this often."""
 _AS_ALONE = "Once the first is replaced, the others give their substitutes' replies unaided."
-
-
-@dataclass(frozen=True)
-class Test:
-    """What became of one suspect, or of several together."""
-
-    group: Group
-    tried: Tried
-    pairs: Sequence[Observed] = ()
-    reworded: Sequence[Observed] = ()
-    swap: SwapResult | None = None
-    warnings: Sequence[str] = ()
-    """Of its trials."""
-    stopped: bool = False
-
-    @property
-    def step(self) -> Step:
-        return self.group[0].step
-
-    @property
-    def fixes(self) -> bool:
-        return self.tried.verdict == "fixes"
-
-    @property
-    def is_cleared(self) -> bool:
-        return self.tried.verdict in ("does_not_fix", "agrees")
-
-    @property
-    def tally(self) -> Tally:
-        return Tally(self.tried.pairs, self.tried.substitute_passes, self.tried.control_passes)
-
-    def counterparts(self, step: Step) -> list[Step]:
-        """What became of a recorded step in the substitute trials."""
-        return [each for seen, _, _ in self.pairs for each in seen.steps if each.opening.source == step.step]
-
-    @staticmethod
-    def without_pairs(group: Group, verdict: TriedVerdict, reason: str, **more: Any) -> "Test":
-        return Test(group, _tried(group, verdict, reason, **more))
 
 
 def steps_of(suspects: Iterable[Suspect]) -> tuple[int, ...]:
@@ -151,7 +108,7 @@ class Lab:
         return whole if whole and not whole.obstacle and whole.rehearsal.reused == base.rehearsal.reused else None
 
     def subject(
-        self, group: Group, suspects: float = 1, *, every_call: bool = False, reroll: bool | None = None
+        self, group: Group, rule: Rule | None = None, *, every_call: bool = False, reroll: bool | None = None
     ) -> Replacement:
         """Raises InputError if the group cannot be swapped."""
         base, passing, spare = self.base, self.lineup.passing_run, list[bytes]()
@@ -161,7 +118,7 @@ class Lab:
         try:
             subject = base.with_swaps(
                 swaps,
-                suspects=suspects,
+                rule=rule,
                 reroll=reroll,
                 every_call=every_call,
                 spare_replies=spare,
@@ -179,14 +136,23 @@ class Lab:
 
     def confirm(self, group: Group, *, every_call: bool = False) -> Test:
         """The swap of a favourite."""
-        if (key := _key(group, every_call)) not in self.tests:
-            self.tests[key] = self._swap(group, self.take_error(), None, every_call, hopeful=self.method == "reroll")
+        known = self.tests.get(_key(group, every_call))
+        return known or self.swap(group, self.take_error(), every_call=every_call)
+
+    def confirm_luck(self, suspect: Suspect, expected: tuple[Rates, ...]) -> Test:
+        """The re-roll of a favourite. One that lacked pairs is made again, with fresh trials and its own error."""
+        if (last := self.tests.get(key := steps_of([suspect]))) and not last.lacks_pairs:
+            return last
+        rule = self.base.terms.rule._replace(suspects=self.take_error(), expected=expected)
+        test = self._swap((suspect,), rule, attempt=len(last.earlier) + 1 if last else 0)
+        self.tests[key] = test.after(last) if last else test
         return self.tests[key]
 
     def swap(self, group: Group, suspects: float, first_alone: Test | None = None, *, every_call: bool = False) -> Test:
         """A fix needs `suspects` times the evidence. A group is tested once."""
         if (key := _key(group, every_call)) not in self.tests:
-            self.tests[key] = self._swap(group, suspects, first_alone, every_call)
+            rule = self.base.terms.rule._replace(suspects=suspects)
+            self.tests[key] = self._swap(group, rule, first_alone, every_call=every_call)
         return self.tests[key]
 
     def take_error(self) -> float:
@@ -196,17 +162,17 @@ class Lab:
         return 1 / share
 
     def _swap(
-        self, group: Group, suspects: float, first_alone: Test | None, every_call: bool, *, hopeful: bool = False
+        self, group: Group, rule: Rule, first_alone: Test | None = None, *, every_call: bool = False, attempt: int = 0
     ) -> Test:
-        """A `hopeful` swap is only of use as a fix. It goes straight to the challenge, and ends once it cannot win."""
+        """One with expected rates is only of use as a fix, and ends once it cannot win at those or at its own."""
         runner = self.runner
         if not any(each.swap for each in group) or self.out_of_budget:
             return Test.without_pairs(group, "untested", group[0].lack or self.out_of_budget or "")
         try:
-            subject = self.subject(group, suspects, every_call=every_call)
+            subject = self.subject(group, rule, every_call=every_call)
         except InputError as error:
             return Test.without_pairs(group, "untested", str(error))
-        label, rule = self.label(["all"] * every_call + [str(swap.step) for swap in subject.swaps]), subject.terms.rule
+        label = self.label(["all"] * every_call + ["again"] * attempt + [str(swap.step) for swap in subject.swaps])
         comparison = Comparison(runner, subject, later=subject.reroll, label=label)
         allowance.require(runner, [comparison], rule)
         comparison.carry_out(lambda each: each.arms.pilot(askings=SAMPLES))
@@ -218,16 +184,22 @@ class Lab:
                 return Test.without_pairs(group, "inconclusive", reason, trials=trials)
             reason = "The substitute is the reply that it gave." if first_alone is None else _AS_ALONE
             return Test.without_pairs(group, "agrees", reason, trials=trials)
-        ruling = conduct(runner, [comparison], rule._replace(expected=hopeful), _cannot_win if hopeful else None)
+        ruling = conduct(runner, [comparison], rule, _cannot_win if rule.expected else None)
         if comparison.error is not None:
             return Test.without_pairs(group, "untested", str(comparison.error), trials=comparison.ledger.trials())
         swap = result_of(comparison, ruling)
         swap = replace(swap, diff=None, cost=runner.cost(trial.run for trial in swap.trials))
         shared = ("pairs", "substitute_passes", "control_passes", "checks", "brittle", "trials")
-        tried = _tried(group, fix_verdict(ruling), swap.reason, **{name: getattr(swap, name) for name in shared})
-        warnings, stopped = list(comparison.warnings), comparison.stopped is not None
+        tried = tried_of(group, fix_verdict(ruling), swap.reason, **{name: getattr(swap, name) for name in shared})
         return Test(
-            group, replace(tried, every_call=every_call), comparison.pairs, comparison.reworded, swap, warnings, stopped
+            group,
+            replace(tried, every_call=every_call),
+            comparison.pairs,
+            comparison.reworded,
+            swap,
+            warnings=list(comparison.warnings),
+            stopped=comparison.stopped is not None,
+            lacks_pairs=isinstance(ruling, Objection) and ruling.doubt is None,
         )
 
     def label(self, steps: Iterable[object]) -> str:
@@ -254,25 +226,14 @@ def _cannot_win(evidence: Evidence, rule: Rule) -> bool:
         return stage is Challenge.LOST
     reworded = reworded_tally(evidence.runs)
     so_far = reworded if stage is Challenge.OPEN and reworded.pairs else tally(evidence.runs)
-    left = rule.max_pairs - so_far.pairs
-    at_best = so_far.plus(Tally(left, *(round(rate * left) for rate in _BEST_RATES)))
-    return 4 * so_far.pairs >= rule.max_pairs and rule.finding(at_best) is not Finding.RAISES
+    if 4 * so_far.pairs < rule.max_pairs:
+        return False
+    left, seen = rule.max_pairs - so_far.pairs, (passes / so_far.pairs for passes in so_far[1:])
+    expected = map(fmean, zip(*rule.expected, strict=True))
+    ends = (so_far.plus(Tally(left, *(round(rate * left) for rate in rates))) for rates in (expected, seen))
+    return Finding.RAISES not in map(rule.finding, ends)
 
 
 def _key(group: Group, every_call: bool) -> tuple[int, ...]:
     """No step has the number 0, which stands for the calls that the recording lacks."""
     return steps_of(group) + (0,) * every_call
-
-
-def _tried(group: Group, verdict: TriedVerdict, reason: str, **more: Any) -> Tried:
-    first, *others = (suspect.step for suspect in group)
-    together = [step.step for step in others]
-    return Tried(
-        step=first.step,
-        agent=agent_of(first),
-        name=first.name,
-        together=together,
-        verdict=verdict,
-        reason=reason,
-        **more,
-    )

@@ -7,7 +7,8 @@ of faults before it. So suspects are tried earliest first, and a find is checked
 from collections.abc import Iterator
 
 from replay.causes.blame.findings import Findings
-from replay.causes.blame.lab import Test, steps_of
+from replay.causes.blame.lab import steps_of
+from replay.causes.blame.outcomes import Test
 from replay.stats.sequential import evidence
 
 

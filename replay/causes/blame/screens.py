@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
-from replay.causes.blame.lab import Group, Lab, steps_of
+from replay.causes.blame.lab import Lab, steps_of
 from replay.causes.blame.new_facts import overrules
+from replay.causes.blame.outcomes import Group
 from replay.causes.blame.suspects import Suspect
 from replay.causes.helper.repairs import propose
 from replay.engine.plans import Swap, callee_of

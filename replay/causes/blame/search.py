@@ -12,7 +12,8 @@ from replay.causes.blame import second_fault
 from replay.causes.blame.bad_luck import BadLuck
 from replay.causes.blame.favourites import LIKELY, Fault, Favourite, Favourites
 from replay.causes.blame.findings import Findings
-from replay.causes.blame.lab import Group, Test, steps_of
+from replay.causes.blame.lab import steps_of
+from replay.causes.blame.outcomes import Group, Test
 from replay.causes.blame.probes import CannotProbe, Probe, Probes, SetAside
 from replay.causes.blame.scan import Scan
 from replay.causes.blame.suspects import Suspect

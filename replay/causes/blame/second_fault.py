@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from replay.causes.blame.doubts import place, places
 from replay.causes.blame.findings import Findings
-from replay.causes.blame.lab import Test
+from replay.causes.blame.outcomes import Test
 from replay.causes.blame.probes import Probe
 from replay.values.differences import text_of
 from replay.wording import listing

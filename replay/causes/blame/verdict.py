@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from replay.causes.blame import doubts, second_fault
 from replay.causes.blame.findings import Findings
-from replay.causes.blame.lab import Test
+from replay.causes.blame.outcomes import Test
 from replay.causes.results import AgentStep, BlameVerdict, Mended, RunBlame
 from replay.causes.swap.warnings import about_run
 from replay.labels.annotate import agent_of, save
@@ -93,10 +93,13 @@ def _warnings(found: Findings) -> list[str]:
     if cause and cause.swap and found.lab.method != "reroll":
         warnings += [*cause.swap.warnings, *second_fault.warnings(found)]
     else:
-        warnings += [*about_run(base), *([*cause.warnings, *doubts.other_bad_luck(found)] if cause else ())]
+        warnings += [
+            *about_run(base),
+            *([*cause.warnings, cause.history, *doubts.other_bad_luck(found)] if cause else ()),
+        ]
     if cause and found.mask is not None:
         warnings.append(f"Replacing {doubts.places(found.mask)} alone also fixes the run, by making up for the cause.")
-    return list(dict.fromkeys(warnings))
+    return list(dict.fromkeys(filter(None, warnings)))
 
 
 def _label(found: Findings, cause: Test, result: RunBlame) -> int:
