@@ -17,10 +17,14 @@ from replay_store.errors import DamagedStore, StoreError
 _CANDIDATES = 64
 _CANDIDATE_BYTES = 256 * 2**20
 _PROBE = 48
+_SHORT = 2**15
+"""Bytes, below which zstd's quickest level packs about as tightly."""
 
 _per_thread = threading.local()
 
-_INSERT = "INSERT INTO contents VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+_INSERT = """INSERT INTO contents SELECT NULL, ?1, ?2, ?3, ?4, ?5, ?6
+    WHERE NOT EXISTS (SELECT 1 FROM contents WHERE digest = ?1)"""
+"""Another writer may have stored it meanwhile."""
 _CHAIN = """
     WITH RECURSIVE chain(id, base) AS (
         SELECT id, base FROM contents WHERE id = ?1
@@ -67,10 +71,9 @@ class Contents:
         head, tail = ends
         packed = _compress(data[head : len(data) - tail], old[head : len(old) - tail])
         fields = (key, len(data), base, head, tail, packed)
-        if self._database.holds_the_lock():
-            return self._database.insert(_INSERT, fields)
-        with self._database.transaction():  # Another writer may have stored it meanwhile.
-            return self.find(key) or self._database.insert(_INSERT, fields)
+        row = self._database.insert(_INSERT, fields) or self.find(key)
+        assert row is not None
+        return row
 
     def by_digest(self, key: bytes) -> bytes | None:
         for row, packed in self._database.rows(
@@ -191,11 +194,13 @@ def _dictionary(old: bytes) -> Any:
 def _compress(new: bytes, old: bytes) -> bytes:
     import zstandard
 
-    if len(old) < 8:
+    if len(old) < 8 and len(new) < _SHORT:
         if not hasattr(_per_thread, "compressor"):  # Making one takes as long as a short text does.
-            _per_thread.compressor = zstandard.ZstdCompressor()
+            _per_thread.compressor = zstandard.ZstdCompressor(level=1)
         packed: bytes = _per_thread.compressor.compress(new)
         return packed
+    if len(old) < 8:
+        return zstandard.compress(new)
     # The window and the match tables must span the whole base, or zstd does not see most of it.
     span = min(27, max(12, (len(old) + len(new)).bit_length()))
     parameters = zstandard.ZstdCompressionParameters.from_level(

@@ -126,6 +126,16 @@ def test_a_history_sent_again_each_turn_costs_its_new_text(tmp_path, form):
     assert len(last.split("\n") if form == "string" else last) == 600
 
 
+def test_content_that_another_writer_stores_meanwhile_has_one_row(project, monkeypatch):
+    with Store(project.store, "create") as ours, Store(project.store, "write") as theirs:
+        earlier, rows, choose = ours.contents.put(b"earlier"), [], ours.contents._choose_base
+        monkeypatch.setattr(
+            ours.contents, "_choose_base", lambda new: rows.append(theirs.contents.put(new)) or choose(new)
+        )
+        assert [ours.contents.put(b"shared")] == rows != [earlier]
+        assert ours.database.rows("SELECT count(*) FROM contents") == [(2,)]
+
+
 def test_processes_that_create_and_write_one_store_at_once_lose_nothing(project):
     project.team(COUNTING)
     script = (

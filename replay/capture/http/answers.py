@@ -6,6 +6,7 @@ came rides along in an attribute, which the store keeps and no reader shows. Sto
 
 import itertools
 from email.message import Message
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -85,8 +86,13 @@ def pack(items: list[Any], request: HttpRequest, dialect: Dialect | None) -> tup
 
 
 def charset_of(headers: dict[str, str]) -> str:
+    return _charset_in(headers.get("content-type", ""))
+
+
+@lru_cache(maxsize=64)
+def _charset_in(content_type: str) -> str:
     message = Message()
-    message["content-type"] = headers.get("content-type", "")
+    message["content-type"] = content_type
     return message.get_content_charset() or "utf-8"
 
 

@@ -50,6 +50,8 @@ class Usage:
     @property
     def by_model(self) -> tuple[Spend, ...]:
         """Nothing, unless the tokens are those of several models."""
+        if not self._added:
+            return ()
         totals: dict[str | None, tuple[int, int]] = {}
         for sent, received, model in self._added:
             if sent or received:

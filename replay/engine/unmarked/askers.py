@@ -5,6 +5,7 @@ asker is an agent object with a name, or a function of the user's that is neithe
 """
 
 import inspect
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
-from replay.engine.provenance import is_users
+from replay.engine.provenance import OUR_FOLDER, is_users
 from replay.engine.unmarked.call_sites import called_at, callers_of, has_namesakes, is_shared, mentions
 from replay.values.personas import name_in, system_prompt
 from replay_store.codec.scrubber import scrub_text
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 MAX_NAME = 80
 
+_ENGINE = os.path.join(OUR_FOLDER, "engine", "")
 _CHOOSING = frozenset(("agent", "agent_name", "persona", "role"))
 """Parameters by which a helper is told whom it speaks for."""
 
@@ -43,10 +45,8 @@ def _asker(request: dict[str, Any], prompt: str, system: Callable[..., Any] | No
     while hasattr(system, "__wrapped__"):
         system = system.__wrapped__  # type: ignore[union-attr]
     entry, through_helper = getattr(system, "__code__", None), False
-    for frame in _stack():
+    for frame in _stack(entry):
         code = frame.f_code
-        if code is entry:
-            break
         if name := _agent_object(frame):
             return scrub_text(name), "object"
         if not is_users(code.co_filename) or code.co_name.startswith("<"):
@@ -60,11 +60,12 @@ def _asker(request: dict[str, Any], prompt: str, system: Callable[..., Any] | No
     return None
 
 
-def _stack() -> Iterator[FrameType]:
-    """Outwards, as far as the event loop: what started that is no asker of each task in it."""
+def _stack(entry: CodeType | None) -> Iterator[FrameType]:
+    """Outwards from the engine, as far as the system or the event loop: what started that is no asker of its tasks."""
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_qualname != "Handle._run":
-        yield frame
+    while frame is not None and (code := frame.f_code) is not entry and code.co_qualname != "Handle._run":
+        if not code.co_filename.startswith(_ENGINE):
+            yield frame
         frame = frame.f_back
 
 
