@@ -191,12 +191,15 @@ def _launch_servers(requests):
 def _launch_commands(requests, servers):
     import replay
     from replay.workers import pool
+    from replay_cli import failures  # noqa: F401
     from replay_cli.main import COMMANDS, main
+    from replay_store import schema  # noqa: F401
 
     for name in COMMANDS:
         main.get_command(None, name)
     with suppress(ImportError):
         import genai_prices.data  # noqa: F401
+        import uvicorn  # noqa: F401
 
         import replay_cli.web.server  # noqa: F401
     for name in replay.__all__:

@@ -2,8 +2,6 @@
 
 import json
 
-import anthropic
-import openai
 import pytest
 
 from replay.capture.http import answers, substitutes
@@ -137,6 +135,9 @@ class Recorded:
 @pytest.fixture(scope="module")
 def read(session_server):
     """What a client makes of a response: its text, its calls as (id, name, arguments), and all of it as text."""
+    import anthropic  # Not at the top: it takes seconds, and every process that runs tests collects this file.
+    import openai
+
     url = session_server.url
     with pytest.MonkeyPatch.context() as patch:
         for name, value in session_server.environment.items():
