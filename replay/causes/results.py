@@ -327,7 +327,7 @@ class Cause(Struct, frozen=True, kw_only=True):
     control_passes: int = 0
     checks: list[VerdictCheck] = []
     slips: bool = False
-    """The agent mostly does right when it simply runs again."""
+    """In at least half of the runs that were tried, it did right when it simply ran again."""
     example: Mended | None = None
     """From the run that chose it."""
 

@@ -122,6 +122,8 @@ class Rule(NamedTuple):
     """The outcome is a score."""
     expected: tuple[Rates, ...] = ()
     """Those that earlier trials have made likely, each a fix. The pairs lean so as soon as the substitute is ahead."""
+    again: bool = False
+    """An earlier swap of this step gave no verdict."""
 
     def finding(self, tally: Tally) -> Finding:
         if self._evidence(tally, 0, self.expected) >= THRESHOLD * self.suspects:

@@ -14,8 +14,9 @@ _WORDS = {
     Concern.DRY_RUN: "This is a dry run: the run reproduces, and no trial was started.",
     Concern.BUDGET: "{detail}.",
     Concern.ALLOWANCE: (
-        "Even the quickest verdict would fire {name} {detail} times, which is more than --allow has left, so it was "
-        "not fired for this. Give --allow {name}={detail} or more, or give it a stand_in=."
+        "Even the quickest verdict would fire {name} {detail} times, which is more than --allow has left, so this "
+        "swap did not fire it. Give --allow {name}={detail} or more, with --continue if it has fired already, or give "
+        "it a stand_in=."
     ),
     Concern.NULL_SWAP: (
         "The null swap failed, so nothing was spent: when the recorded reply of {name} is put in as a substitute would "

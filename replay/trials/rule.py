@@ -16,7 +16,8 @@ from replay.trials.evidence import Concern, Doubt, Evidence, Pair, RunEvidence
 
 ROUNDS_TO_BREAK, ROUNDS_TO_OUTLAST = 8, 20
 """Reworded pairs that must go by with no control turning, before rewording is taken to break the program: if no
-substitute turned either, and if some did. A paraphrase then passes for a fix at most 2.2% of the time."""
+substitute turned either, and if some did. A paraphrase then passes for a fix at most 2.2% of the time. That chance
+is taken only once for a step."""
 
 _SHARED = (
     *(Concern.FIRED, Concern.PROGRAM_EFFECTS, Concern.LEFT_FILE, Concern.OUTSIDE_WRITE),
@@ -92,7 +93,7 @@ def challenge(evidence: Evidence, rule: Rule, count: "Count | None" = None) -> C
     found = rule.finding(counts) if pairs else Finding.NEITHER
     if found is Finding.RAISES:
         return Challenge.WON
-    if not any(pair.control for pair in pairs):
+    if not rule.again and not any(pair.control for pair in pairs):
         enough = ROUNDS_TO_OUTLAST if any(pair.substitute for pair in pairs) else ROUNDS_TO_BREAK
         return Challenge.BROKE_BOTH_ARMS if len(pairs) >= enough else Challenge.OPEN
     return Challenge.LOST if found is Finding.LESS and 2 * counts.control >= counts.substitute else Challenge.OPEN

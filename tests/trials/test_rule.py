@@ -136,6 +136,15 @@ def test_each_of_many_suspects_needs_more_evidence():
     assert [verdict(Evidence((run(pairs),)), Rule(suspects=3)) for pairs in ("+++", "++++")] == [MORE, RAISES]
 
 
+def test_a_step_that_is_swapped_again_must_win_the_challenge():
+    runs = [read("+++", "0" * 8), read("+++", "0" * 40), read("+", "+++")]
+    assert [verdict(Evidence((each,)), Rule(again=True)) for each in runs] == [
+        REWORD,
+        Objection(Ground.WORDING),
+        RAISES,
+    ]
+
+
 def test_what_ends_all_runs_leaves_no_verdict():
     budget = Doubt(Concern.BUDGET)
     assert verdict(Evidence((run("+++"),), budget), Rule()) == Objection(Ground.STOPPED, budget)

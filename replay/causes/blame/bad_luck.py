@@ -74,7 +74,7 @@ class BadLuck:
 
     def _clear(self) -> None:
         outcomes = [passed for each in self._probes.all_outcomes().values() for passed in each]
-        passing = f"{sum(outcomes)} of {len(outcomes)} trials that ran live from some step passed"
+        passing = f"{sum(outcomes)} of {len(outcomes)} probes passed"
         self._found.unsettled = f"No step was confirmed, and {passing}."
         if 10 * sum(outcomes) <= len(outcomes) and len(self._lab.testable) == len(self._suspects) <= CLEARED_IN_TURN:
             for at, suspect in enumerate(self._suspects):

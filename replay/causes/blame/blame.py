@@ -227,6 +227,12 @@ def _next(results: list[RunBlame], method: Method, prepared: Prepared[Lab]) -> l
     elif blamed:
         suggestions.append(Suggestion("Group these findings", "replay clusters --source experiment"))
     if unexplained and method == "reroll":
+        tried = (x for each in results if each.run in unexplained for x in each.suspects)
+        if any(x.verdict == "inconclusive" and x.substitute_passes > x.control_passes and not x.brittle for x in tried):
+            more = 2 * prepared.ready[unexplained[0]].base.terms.rule.max_pairs
+            suggestions.append(
+                Suggestion(f"Run the same command with --continue --max-pairs {more} for more evidence.")
+            )
         passed_once = all(passing_runs(prepared.ready[run].base) for run in unexplained)
         better = "--with-run passing" if passed_once else substitutes_to_suggest()
         why = "Try the replies of a run that passed" if passed_once else "Try again with corrected replies"

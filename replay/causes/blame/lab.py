@@ -143,7 +143,7 @@ class Lab:
         """The re-roll of a favourite. One that lacked pairs is made again, with fresh trials and its own error."""
         if (last := self.tests.get(key := steps_of([suspect]))) and not last.lacks_pairs:
             return last
-        rule = self.base.terms.rule._replace(suspects=self.take_error(), expected=expected)
+        rule = self.base.terms.rule._replace(suspects=self.take_error(), expected=expected, again=bool(last))
         test = self._swap((suspect,), rule, attempt=len(last.earlier) + 1 if last else 0)
         self.tests[key] = test.after(last) if last else test
         return self.tests[key]

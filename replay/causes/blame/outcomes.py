@@ -31,7 +31,7 @@ class Test:
     lacks_pairs: bool = False
     """Nothing else stood in the way of a verdict."""
     earlier: "tuple[Test, ...]" = ()
-    """Swaps of the same group that lacked pairs. None of their trials counts in this one."""
+    """Swaps of the same group that lacked pairs. None of their trials counts towards its verdict."""
 
     @property
     def step(self) -> Step:
@@ -56,17 +56,24 @@ class Test:
 
     @property
     def history(self) -> str:
-        """A sentence, if there were earlier swaps."""
-        pairs, substitute, control = passes_in(self.every_pair)
-        swaps = f"{self.step.name} (step {self.step.step}) was swapped {len(self.earlier) + 1} times"
-        return f"{swaps}; in all, {substitute} of {pairs} pass with it, {control} without." * bool(self.earlier)
+        """A sentence, if more than one swap had pairs."""
+        swaps, (pairs, substitute, control) = (
+            sum(bool(x.pairs) for x in (*self.earlier, self)),
+            passes_in(self.every_pair),
+        )
+        what = f"{self.step.name} (step {self.step.step}) was swapped {swaps} times"
+        return f"{what}; in all, {substitute} of {pairs} pass with it, {control} without." * (swaps > 1)
 
     def after(self, last: "Test") -> "Test":
-        """With the swap that came before it."""
-        test = dataclasses.replace(self, earlier=(*last.earlier, last))
-        set_aside = (replace(each, counted=False, note=each.note or _SET_ASIDE) for each in last.tried.trials)
-        reason, trials = f"{self.tried.reason} {test.history}", [*set_aside, *self.tried.trials]
-        return dataclasses.replace(test, tried=replace(self.tried, reason=reason, trials=trials))
+        """With the swap that came before it. A fix rests on its own pairs; anything else shows them all."""
+        test = dataclasses.replace(self, earlier=(*last.earlier, last), warnings=[*last.warnings, *self.warnings])
+        tried, before = replace(self.tried, reason=f"{self.tried.reason} {test.history}".strip()), last.tried.trials
+        if self.fixes:
+            before = [replace(each, counted=False, note=each.note or _SET_ASIDE) for each in before]
+        else:
+            pairs, substitute, control = passes_in(test.every_pair)
+            tried = replace(tried, pairs=pairs, substitute_passes=substitute, control_passes=control)
+        return dataclasses.replace(test, tried=replace(tried, trials=[*before, *tried.trials]))
 
     def counterparts(self, step: Step) -> list[Step]:
         """What became of a recorded step in the substitute trials."""

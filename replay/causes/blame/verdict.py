@@ -93,10 +93,8 @@ def _warnings(found: Findings) -> list[str]:
     if cause and cause.swap and found.lab.method != "reroll":
         warnings += [*cause.swap.warnings, *second_fault.warnings(found)]
     else:
-        warnings += [
-            *about_run(base),
-            *([*cause.warnings, cause.history, *doubts.other_bad_luck(found)] if cause else ()),
-        ]
+        warnings += [*about_run(base), *([cause.history, *doubts.other_bad_luck(found)] if cause else ())]
+    warnings += (warning for test in found.lab.tests.values() for warning in test.warnings)
     if cause and found.mask is not None:
         warnings.append(f"Replacing {doubts.places(found.mask)} alone also fixes the run, by making up for the cause.")
     return list(dict.fromkeys(filter(None, warnings)))

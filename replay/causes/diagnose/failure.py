@@ -49,6 +49,7 @@ class Failure:
         self.blame: RunBlame | None = None
         self.error: InputError | None = None
         """Why it could not be searched."""
+        self._confirmations = Counter[tuple[int, ...]]()
         self._screens, self._labelled = cache(self._make_screens), cache(self._try_label)  # As `Lab._rehearsed`.
 
     def _make_screens(self) -> Screens:
@@ -111,7 +112,10 @@ class Failure:
         return Lead(self, screen if screen.exact else self._fresh(subject), example)
 
     def _fresh(self, subject: Replacement) -> Comparison[Replacement]:
-        label = self.lab.label(["confirm", *(each.step for each in subject.targets)])
+        """A run that has left a group may come back to the same swap, which then needs slots of its own."""
+        steps = tuple(each.step for each in subject.targets)
+        label = self.lab.label(["confirm", *["again"] * self._confirmations[steps], *steps])
+        self._confirmations[steps] += 1
         return Comparison(self.lab.runner, subject, later=subject.reroll, label=label)
 
 

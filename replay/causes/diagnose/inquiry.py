@@ -33,7 +33,7 @@ class Candidate:
     ruling: Ruling | None = None
     counts: Counts | None = None
     slips: bool = False
-    """Its runs mostly pass when it simply runs again."""
+    """Most of its runs can pass when it simply runs again."""
 
     @property
     def leads(self) -> list[Lead]:

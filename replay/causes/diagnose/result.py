@@ -26,7 +26,7 @@ def result_of(
     causes.sort(key=lambda cause: (-len(cause.runs), cause.verdict != "fixes"))
     notes = [_note(each, stopped) for each in inquiry.open]
     for agent, each in candidates.items():
-        luck = f"It looks like bad luck: {agent} slipped, and mostly does right when it simply runs again."
+        luck = f"It looks like bad luck: {agent} slipped, and can do right when it simply runs again."
         notes += [RunNote(lead.run, "bad_luck", luck) for lead in each.leads if each.is_luck]
     unexplained = sorted(note.run for note in notes)
     firm = [cause for cause in causes if cause.verdict == "fixes"]
@@ -96,7 +96,7 @@ def _warnings(inquiry: Inquiry) -> list[str]:
         said = [warning for lead in each.confirming for warning in lead.comparison.warnings]
         said += about_wording(each.counts.checks) if each.counts else []
         said += each.chosen_by.failure.blame.warnings if each.chosen_by.failure.blame else []
-        said += ["It mostly does right when it simply runs again, so a retry may be enough."] * each.slips
+        said += ["It can do right when it simply runs again, so retries may be enough."] * each.slips
         warnings += [f"{agent}: {warning}" for warning in dict.fromkeys(said)]
     held = {lead.run: lead.agent for each in inquiry.candidates.values() for lead in each.leads}
     if unmet := [x.run for x in inquiry.failures if x.label and x.blame and held.get(x.run) != x.label.agent]:
