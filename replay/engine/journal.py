@@ -1,7 +1,9 @@
 """Writes one run to the store, numbering its steps and events."""
 
 import itertools
+import os
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -49,6 +51,10 @@ class Journal:
         self.events = 0
         """How many starts and ends there have been."""
         self._guard = threading.RLock()
+        _journals.add(self)
+
+    def _disown(self) -> None:
+        self.run, self._unended, self._guard = None, None, threading.RLock()
 
     def go_on_after(self, step: int, event: int) -> None:
         """For a run that has these already."""
@@ -139,3 +145,15 @@ class Journal:
     def _fail(self, error: StoreError) -> None:
         self.failure = error
         self.on_failure(error)
+
+
+_journals = weakref.WeakSet[Journal]()
+
+
+def _leave_runs_to_parent() -> None:
+    """A forked child would end the steps that were open, with results of its own."""
+    for journal in list(_journals):
+        journal._disown()
+
+
+os.register_at_fork(after_in_child=_leave_runs_to_parent)

@@ -233,7 +233,7 @@ class _Examination:
                     self._keys[Leak(part="resource", run=run.id, what=f"The state in which it found {note.key}")] = None
 
     def _last_end(self, run: int) -> int:
-        query = "SELECT coalesce(max(id), ?1) - ?1 FROM step_ends WHERE id > ?1 AND id < ?2"
+        query = "SELECT coalesce(max(id) & 0xFFFFFFFF, 0) FROM step_ends WHERE id > ? AND id < ?"
         return int(self.store.database.rows(query, [run << 32, (run + 1) << 32])[0][0])
 
     def _step(self, run: Run, step: Step) -> None:

@@ -41,12 +41,14 @@ class Family:
         os.set_blocking(self._bell, False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(self._bell, warn_on_full_buffer=False)
+        self._blocked = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
 
     def fork(self) -> int:
         """A worker, in a process group of its own."""
         if (worker := os.fork()) == 0:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_SETMASK, self._blocked)
             os.close(self._deaths)
             os.close(self._bell)
         with suppress(OSError):

@@ -26,7 +26,7 @@ from replay.engine import clock
 from replay.engine.calls.usage import Usage
 from replay.engine.definitions import source_digest, source_digests
 from replay.workers import children, preloading, scratch, worker
-from replay.workers.commands.launch import flush_files
+from replay.workers.exits import flush_files
 from replay.workers.jobs import (
     Exited,
     Imported,

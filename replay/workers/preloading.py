@@ -4,6 +4,10 @@ import contextlib
 import gc
 import importlib
 import os
+import select
+import selectors
+import signal
+import socket
 import sys
 import threading
 from collections.abc import Iterable, Sequence
@@ -71,8 +75,9 @@ class Survey:
 
 
 def preload(modules: Sequence[str]) -> bool:
-    """False if this process is no longer fit to fork from: it has a thread, or some of the user's code."""
-    before = set(sys.modules)
+    """False if this process is no longer fit to fork from: it has a thread or some of the user's code, or a library
+    has replaced what the server and its monitors rely on, as gevent does."""
+    before, plumbing = set(sys.modules), _plumbing()
     gc.disable()  # What an import makes stays, so collecting meanwhile only takes time.
     with open(os.devnull, "w") as nowhere, open(os.dup(1), "w") as stdout:
         os.dup2(nowhere.fileno(), 1)  # Not `sys.stdout`, which a library may keep for its log.
@@ -84,7 +89,12 @@ def preload(modules: Sequence[str]) -> bool:
     gc.freeze()
     gc.enable()
     has_users_code = _own(_loaded_since(before)) or any(each.view is None for each in defined)
-    return threading.active_count() == 1 and not has_users_code
+    return threading.active_count() == 1 and not has_users_code and plumbing <= _plumbing()
+
+
+def _plumbing() -> set[tuple[str, int]]:
+    functions = (each for module in (os, select, selectors, signal, socket) for each in vars(module).items())
+    return {(name, id(function)) for name, function in functions if callable(function)}
 
 
 def reseed() -> None:

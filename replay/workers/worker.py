@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import inspect
+import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -28,6 +29,7 @@ from replay.engine.unmarked.effects import PROGRAM, effects_of, refusal
 from replay.inputs.tasks import Task
 from replay.workers import programs, reproduction, task_inputs
 from replay.workers.commands.launch import BLIND, Launch
+from replay.workers.exits import end_if_forked
 from replay.workers.jobs import Description, Job, Refusal, Report
 from replay.workers.setting_up import description_of, folders_of, launch_of, load_system, take_over
 from replay_store.codec.decode import decode
@@ -125,7 +127,7 @@ class _Attempt:
             raise stop
 
     def run(self) -> Report:
-        session, job = self.session, self.job
+        session, job, process = self.session, self.job, os.getpid()
         take_over(session)
         row = self.store.run(job.run) if job.run is not None else self.parent
         assert row is not None
@@ -161,6 +163,7 @@ class _Attempt:
         context.fallback = session.root
         with context.inside(session.root):
             reply = drive(SYNC.run(call))
+        end_if_forked(process, reply.error)
         output = encode_result(reply.value)
         if launch and job.plan.strict:  # Only now are its decorators known.
             self.description = description_of(job, system, session)

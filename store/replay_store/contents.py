@@ -22,12 +22,10 @@ _SHORT = 2**15
 
 _per_thread = threading.local()
 
-_INSERT = """INSERT INTO contents SELECT NULL, ?1, ?2, ?3, ?4, ?5, ?6
-    WHERE NOT EXISTS (SELECT 1 FROM contents WHERE digest = ?1)"""
-"""Another writer may have stored it meanwhile."""
+_INSERT = "INSERT INTO contents VALUES (NULL, ?, ?, ?, ?, ?, ?)"
 _CHAIN = """
     WITH RECURSIVE chain(id, base) AS (
-        SELECT id, base FROM contents WHERE id = ?1
+        SELECT id, base FROM contents WHERE id = ?
         UNION ALL
         SELECT c.id, c.base FROM contents c JOIN chain ON c.id = chain.base
         WHERE c.id < chain.id AND chain.id NOT IN ({known})
@@ -71,9 +69,10 @@ class Contents:
         head, tail = ends
         packed = _compress(data[head : len(data) - tail], old[head : len(old) - tail])
         fields = (key, len(data), base, head, tail, packed)
-        row = self._database.insert(_INSERT, fields) or self.find(key)
-        assert row is not None
-        return row
+        if self._database.holds_the_lock():
+            return self._database.insert(_INSERT, fields)
+        with self._database.transaction():  # Another writer may have stored it meanwhile.
+            return self.find(key) or self._database.insert(_INSERT, fields)
 
     def by_digest(self, key: bytes) -> bytes | None:
         for row, packed in self._database.rows(

@@ -139,14 +139,14 @@ class Database:
                 self._connection.execute(f"PRAGMA busy_timeout = {int(self._wait * 1000)}")
 
     def insert(self, sql: str, row: Sequence[Any]) -> int:
-        """Run one INSERT and commit it, unless inside `transaction`. Gives the row's id, or 0 if it added none."""
+        """Run one INSERT and commit it, unless inside `transaction`. Gives the row's id."""
         with self._guard:
             try:
                 if self._in_transaction:
-                    return _id_of(self._connection.execute(sql, row))
+                    return self._connection.execute(sql, row).lastrowid or 0
                 lock = self._lock.acquire(self._wait)  # Not `held`: this runs twice for each step.
                 try:
-                    number = _id_of(self._connection.execute(sql, row))
+                    number = self._connection.execute(sql, row).lastrowid or 0
                 finally:
                     fcntl.flock(lock, fcntl.LOCK_UN)
                 if self._kept_out:
@@ -159,6 +159,11 @@ class Database:
         """Each turn writes to the same pages of the indexes. They are kept in memory, and moved out of the log less."""
         self.rows("PRAGMA cache_size = -32000")
         self.rows("PRAGMA wal_autocheckpoint = 4000")
+
+    def holds_the_lock(self) -> bool:
+        """Whether this thread is inside `transaction`."""
+        with self._guard:
+            return self._in_transaction
 
     def insert_all(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         """Inside `transaction`."""
@@ -266,10 +271,6 @@ os.register_at_fork(
     after_in_parent=lambda: _after_fork(in_child=False),
     after_in_child=lambda: _after_fork(in_child=True),
 )
-
-
-def _id_of(inserted: sqlite3.Cursor) -> int:
-    return (inserted.rowcount and inserted.lastrowid) or 0
 
 
 def _has_wal(path: Path) -> bool:

@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -94,3 +96,42 @@ def test_the_callers_default_timeout_for_sockets_is_not_that_of_its_runs(project
         assert [run.status for run in record(project, "a", "b", "c")] == ["finished"] * 3
     finally:
         socket.setdefaulttimeout(None)
+
+
+@pytest.mark.parametrize(
+    "library",
+    ["signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])", "signal.set_wakeup_fd = lambda *_, **__: -1"],
+)
+def test_a_library_that_meddles_with_signals_hides_no_death(project, library):
+    project.write("site-packages/meddler.py", f"import signal\n{library}")
+    project.team("import meddler\n@replay.system\ndef solve(q): time.sleep(0.1)")
+    project.write("tasks.jsonl", '{"input": 1}\n{"input": 2}')
+    environment = os.environ | {"PYTHONPATH": f"{project.path / 'site-packages'}:{os.environ.get('PYTHONPATH', '')}"}
+    recorded = project.json("record", "team:solve", "--tasks", "tasks.jsonl", env=environment)
+    assert [run["status"] for run in recorded["runs"]] == ["finished"] * 2
+
+
+FORKING = """
+@replay.tool(effect="read")
+def split(leave):
+    if (child := os.fork()) == 0:
+        return sys.exit(3) if leave else "the child"
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+@replay.system(check=lambda task, output: note("graded") is None)
+def solve(leave):
+    return split(leave)
+"""
+
+
+@pytest.mark.parametrize(("leave", "status"), [(True, 3), (False, 0)])
+def test_a_child_that_the_program_forks_ends_no_step_and_no_run(project, leave, status):
+    project.team(FORKING)
+    replay.record("team:solve", [{"input": leave}])
+    assert project.notes() == ["graded"]
+    project.write("app.py", f"import team\nprint(team.split({leave}))")
+    replay.record([sys.executable, "app.py"])
+    project.write("live.py", f"import replay, team\nwith replay.recording():\n    team.solve({leave})")
+    assert subprocess.run([sys.executable, "live.py"], capture_output=True).stderr == b""
+    found = [(run.status, [step.output for step in run.steps]) for run in map(replay.show, (1, 2, 3))]
+    assert found == [("finished", [status])] * 3

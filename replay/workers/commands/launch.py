@@ -1,7 +1,5 @@
 """Runs a command once, as a system: with its input, in its folder, and keeping what it prints."""
 
-import gc
-import io
 import os
 import re
 import shutil
@@ -16,6 +14,7 @@ from replay.engine.systems import System
 from replay.engine.unmarked.effects import PROGRAM
 from replay.workers.commands import command
 from replay.workers.commands.command import INPUT
+from replay.workers.exits import flush_files
 from replay.workers.jobs import Program
 from replay_store.codec import places
 from replay_store.errors import InputError
@@ -25,7 +24,6 @@ BLIND = "is not Python that replay can run inside, so its files, processes and c
 _COMPLAINT = re.compile(r"^(?:[\w.]*(?:Error|Exception)\b|panic:).*", re.M)
 _TAIL = 4000
 """Characters of its standard error that are kept if it fails."""
-_BUFFERED = (io.TextIOWrapper, io.BufferedWriter)
 _INSTALLED = ("node_modules", "pyvenv.cfg")
 
 
@@ -161,11 +159,3 @@ class Launch:
     def _read(self, stream: str) -> str:
         file = self._folder / f".{stream}"
         return file.read_bytes().decode(errors="backslashreplace") if file.exists() else ""
-
-
-def flush_files() -> None:
-    """As Python does when it exits, for those that a program never closed."""
-    files = [each for each in gc.get_objects() if issubclass(type(each), _BUFFERED)]
-    for stream in (*files, sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        with suppress(Exception):
-            stream.flush()  # type: ignore[union-attr]

@@ -14,10 +14,12 @@ from typing import Any, NoReturn
 
 from replay.capture.ambient import unrecorded
 from replay.capture.patches import patched
+from replay.engine.calls.styles import SYNC, drive
 from replay.engine.provenance import is_installed
 from replay.engine.session import Session
 from replay.engine.unmarked.watch import NATIVE_CLIENTS, Watch, loaded
 from replay.workers import preloading
+from replay.workers.exits import end_if_forked, status_of
 
 _globals: list[dict[str, Any]] = []
 """Held, since its decorated functions are asked about after it has ended."""
@@ -63,18 +65,17 @@ def run(words: list[str], session: Session, workdir: str | None) -> int:
 
 def _to_its_end(words: list[str], session: Session) -> int:
     """As Python does, it waits for the script's threads and calls its exit handlers, however it ended."""
-    grace = math.inf
+    grace, process = math.inf, os.getpid()
     try:
-        _globals.append(_main(words))
+        ended = drive(SYNC.run(partial(_main, words)))
+        end_if_forked(process, ended.error)
+        _globals.append(ended.deliver())
     except _Abrupt as exit_:
         grace = 0
         atexit._clear()
         return int(exit_.code or 0)
     except SystemExit as exit_:
-        if exit_.code is None or isinstance(exit_.code, int):
-            return exit_.code or 0
-        print(exit_.code, file=sys.stderr)
-        return 1
+        return status_of(exit_)
     finally:
         session.await_background(grace)
         atexit._run_exitfuncs()
