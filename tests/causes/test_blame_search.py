@@ -8,6 +8,7 @@ from benchmarks.blame_scores import fresh_runner
 from benchmarks.hard_faults import PARTS, Part
 from benchmarks.planted_systems import chain, critic_loop, dice, nested_team, research_desk, supervisor
 from replay.stats.sequential import Rule
+from replay.workers.runner import Runner
 
 
 def searched(part, system, kind, seed=1):
@@ -119,6 +120,27 @@ def relay(project, inputs="q", oracles=ORACLES, send=""):
     project.write("oracles.py", oracles)
     replay.record("team:solve", [{"input": each, "expected": f"{each}abcde"} for each in inputs])
     project.notes()
+
+
+def test_what_fired_in_a_swap_that_found_nothing_is_warned_of(project):
+    relay(project, oracles="def a(name, text): return text + 'y'", send="send(text)")
+    result = replay.blame(1, oracle="oracles", agent="a", allow=["send=50"], max_pairs=4, exact_wording=True)
+    assert result.verdict == "inconclusive" and "sent" in project.notes()
+    assert "send is irreversible, and was really fired under --allow." in result.warnings
+
+
+def test_a_reroll_that_never_settles_shows_all_its_pairs_and_how_to_go_on(project, monkeypatch):
+    monkeypatch.setattr(Runner, "_open_pool", lambda *_: in_process.InProcessPool())
+    long_systems.dice.seed(4)
+    long_systems.world.curve = None
+    replay.record(long_systems.reasoning, [{"input": 3}])
+    long_systems.world.curve = [0.6, 0.6, 0.1, 0.0]
+    result = replay.blame(1, max_pairs=8)
+    tried = result.suspects[1]
+    assert result.verdict == "inconclusive" and tried.pairs > 8
+    assert f"in all, {tried.substitute_passes} of {tried.pairs} pass with it" in tried.reason
+    assert 2 * tried.pairs == sum(each.counted for each in tried.trials)
+    assert "--continue --max-pairs 16" in result.next[0].why
 
 
 def test_the_cost_is_said_first_a_spent_budget_ranks_the_suspects_and_continuing_repeats_no_trial(project):

@@ -7,6 +7,12 @@ import pytest
 from click.testing import CliRunner
 
 import replay
+from replay.causes.blame.lab import Lab
+from replay.causes.blame.suspects import Supply
+from replay.causes.diagnose.failure import Failure
+from replay.trials.replacement import Replacement
+from replay.trials.terms import Terms
+from replay.workers.runner import Runner
 from replay_cli.main import main
 from tests.capture.http.scripted import Raw
 from tests.causes.no_code.conftest import TEAM
@@ -110,6 +116,15 @@ def test_a_rare_slip_is_bad_luck_and_no_cause(project):
     result = replay.diagnose(oracle="oracles", min_effect=0.8)
     assert found(result) == [("planner", [2, 3, 4, 5], "fixes")]
     assert [(note.run, note.kind) for note in result.notes] == [(1, "bad_luck")]
+
+
+def test_a_run_that_comes_back_to_a_swap_gets_slots_of_its_own(project):
+    record(project, "plan 1", team=RELAY.replace(", deterministic=True", ""))
+    with Runner(None, "write", {}) as runner:
+        subject, supply = Replacement(runner, runner.store.run(1), [], Terms()), Supply("oracles", None, None)
+        failure = Failure(Lab(runner, subject, supply.lineup(runner, subject), "oracle"), None)
+        slots = [failure.lead_to("planner").comparison.ledger.slot("1", "control") for _ in range(2)]
+    assert slots == ["1:confirm+1:1/1/control", "1:confirm+again+1:1/1/control"]
 
 
 def test_it_asks_first_stays_inside_a_budget_and_goes_on(models):
