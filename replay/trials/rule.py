@@ -93,9 +93,9 @@ def challenge(evidence: Evidence, rule: Rule, count: "Count | None" = None) -> C
     found = rule.finding(counts) if pairs else Finding.NEITHER
     if found is Finding.RAISES:
         return Challenge.WON
-    if not rule.again and not any(pair.control for pair in pairs):
+    if not any(pair.control for pair in pairs):
         enough = ROUNDS_TO_OUTLAST if any(pair.substitute for pair in pairs) else ROUNDS_TO_BREAK
-        return Challenge.BROKE_BOTH_ARMS if len(pairs) >= enough else Challenge.OPEN
+        return Challenge.BROKE_BOTH_ARMS if len(pairs) >= enough and not rule.again else Challenge.OPEN
     return Challenge.LOST if found is Finding.LESS and 2 * counts.control >= counts.substitute else Challenge.OPEN
 
 
