@@ -19,6 +19,12 @@ def flush_files() -> None:
             stream.flush()  # type: ignore[union-attr]
 
 
+def wind_up() -> None:
+    """Exit handlers may write, so they go first."""
+    atexit._run_exitfuncs()
+    flush_files()
+
+
 def status_of(exit_: SystemExit) -> int:
     """A message in its place is printed."""
     if exit_.code is None or isinstance(exit_.code, int):
@@ -34,6 +40,5 @@ def end_if_forked(parent: int, error: BaseException | None) -> None:
     if error is not None and not isinstance(error, SystemExit):
         traceback.print_exception(error)
     status = status_of(error) if isinstance(error, SystemExit) else int(error is not None)
-    atexit._run_exitfuncs()
-    flush_files()
+    wind_up()
     os._exit(status)

@@ -7,7 +7,6 @@ hangs up: on a time-out, and also when the command itself is killed. The monitor
 running, and waits for the next job.
 """
 
-import atexit
 import gc
 import os
 import signal
@@ -25,8 +24,7 @@ from msgspec.structs import replace
 from replay.engine import clock
 from replay.engine.calls.usage import Usage
 from replay.engine.definitions import source_digest, source_digests
-from replay.workers import children, preloading, scratch, worker
-from replay.workers.exits import flush_files
+from replay.workers import children, exits, preloading, scratch, worker
 from replay.workers.jobs import (
     Exited,
     Imported,
@@ -159,5 +157,4 @@ class _Link:
         with suppress(OSError):
             send(self._connection, replace(report, source_digests=source_digests.copy()))
         children.wind_up_pools(worker.BACKGROUND_GRACE)
-        atexit._run_exitfuncs()
-        flush_files()
+        exits.wind_up()

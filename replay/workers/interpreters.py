@@ -31,9 +31,8 @@ def server_command(interpreter: Sequence[str], control: int, shared: Path) -> li
 
 def fingerprint() -> int:
     """Differs between releases of replay whose workers could not talk to each other."""
-    return zlib.crc32(
-        Path(__file__).with_name("jobs.py").read_bytes() + Path(OUR_FOLDER, "engine/plans.py").read_bytes()
-    )
+    protocol = ("workers/jobs.py", "workers/lines.py", "engine/plans.py")
+    return zlib.crc32(b"".join(Path(OUR_FOLDER, file).read_bytes() for file in protocol))
 
 
 @functools.cache

@@ -5,7 +5,6 @@ import signal
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -15,6 +14,7 @@ from replay.inputs.suites import read_tasks
 from replay.workers.programs import program_for
 from replay.workers.requests import Request
 from replay.workers.runner import Runner
+from replay_store import processes
 
 TEAM = """
 import signal, subprocess
@@ -46,11 +46,7 @@ def record(project, *inputs, **limits):
 
 
 def is_running(process):
-    stat = Path(f"/proc/{process}/stat")
-    try:
-        return stat.read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
+    return processes.identify(int(process)) is not None
 
 
 def test_each_run_starts_as_the_first_did(project):

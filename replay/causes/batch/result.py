@@ -5,7 +5,7 @@ from typing import NamedTuple
 from replay.causes.counts import Counts
 from replay.causes.results import BatchResult, BatchRun
 from replay.causes.selection import Cases, Prepared
-from replay.causes.swap.result import fix_verdict, opening, wants_pairs
+from replay.causes.swap.result import fix_verdict, more_pairs_than, opening, wants_pairs
 from replay.causes.swap.warnings import about_wording
 from replay.labels.flags import runs_flag
 from replay.recordings.substitutes import substitutes_to_suggest
@@ -86,8 +86,7 @@ def _next(pooled: Pooled, cases: Cases, not_fixed: list[int], never_passed: list
             Suggestion("Change the agent, then see whether it worked", f"replay recheck {cases.which}{cases.whose}")
         )
     elif wants_pairs(pooled.ruling):
-        more = 2 * max(rule.max_pairs, pooled.counts.tally.pairs)
-        suggestions.append(Suggestion(f"Run the same command with --continue --max-pairs {more} for more evidence."))
+        suggestions.append(more_pairs_than(max(rule.max_pairs, pooled.counts.tally.pairs)))
     if never_passed:
         suggestions.append(Suggestion("Run the same command with --each --continue to settle each run."))
     if others := not_fixed or (pooled.runs if pooled.ruling is Finding.LESS else []):

@@ -19,6 +19,7 @@ from replay.causes.helper.rubrics import about_rubric, use_of, vet
 from replay.causes.helper.spending import require_budget
 from replay.causes.results import BlameResult, Method, RunBlame
 from replay.causes.selection import Prepared, can_be_rechecked, prepare_each, require_failure
+from replay.causes.swap.result import more_pairs_than
 from replay.engine.plans import Clock
 from replay.labels.flags import runs_flag
 from replay.recordings.reading.runs import Selection, select
@@ -229,10 +230,7 @@ def _next(results: list[RunBlame], method: Method, prepared: Prepared[Lab]) -> l
     if unexplained and method == "reroll":
         tried = (x for each in results if each.run in unexplained for x in each.suspects)
         if any(x.verdict == "inconclusive" and x.substitute_passes > x.control_passes and not x.brittle for x in tried):
-            more = 2 * prepared.ready[unexplained[0]].base.terms.rule.max_pairs
-            suggestions.append(
-                Suggestion(f"Run the same command with --continue --max-pairs {more} for more evidence.")
-            )
+            suggestions.append(more_pairs_than(prepared.ready[unexplained[0]].base.terms.rule.max_pairs))
         passed_once = all(passing_runs(prepared.ready[run].base) for run in unexplained)
         better = "--with-run passing" if passed_once else substitutes_to_suggest()
         why = "Try the replies of a run that passed" if passed_once else "Try again with corrected replies"

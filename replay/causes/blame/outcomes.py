@@ -57,10 +57,8 @@ class Test:
     @property
     def history(self) -> str:
         """A sentence, if more than one swap had pairs."""
-        swaps, (pairs, substitute, control) = (
-            sum(bool(x.pairs) for x in (*self.earlier, self)),
-            passes_in(self.every_pair),
-        )
+        swaps = sum(bool(test.pairs) for test in (*self.earlier, self))
+        pairs, substitute, control = passes_in(self.every_pair)
         what = f"{self.step.name} (step {self.step.step}) was swapped {swaps} times"
         return f"{what}; in all, {substitute} of {pairs} pass with it, {control} without." * (swaps > 1)
 

@@ -39,6 +39,10 @@ def wants_pairs(ruling: Ruling) -> bool:
     return isinstance(ruling, Objection) and (ruling.ground is Ground.UNSETTLED or ruling.remedy is not None)
 
 
+def more_pairs_than(pairs: int) -> Suggestion:
+    return Suggestion(f"Run the same command with --continue --max-pairs {2 * pairs} for more evidence.")
+
+
 def result_of(comparison: Comparison[Replacement], ruling: Ruling) -> SwapResult:
     """All but the cost, which the caller knows."""
     subject, counts = comparison.subject, Counts([comparison], ruling, comparison.subject.terms)
@@ -192,8 +196,7 @@ def _next(
     elif verdict == "does_not_fix" and not suspects and not subject.swaps[0].prompt:
         suggestions.append(Suggestion("Nothing is upstream, so look at what comes after", f"replay graph --run {run}"))
     if unsettled:
-        more = 2 * subject.terms.rule.max_pairs
-        suggestions.append(Suggestion(f"Run the same command with --continue --max-pairs {more} for more evidence."))
+        suggestions.append(more_pairs_than(subject.terms.rule.max_pairs))
     if not subject.code.has_check:
         suggestions.append(Suggestion("Add --check MODULE:FUNCTION, or --rubric TEXT, to get a verdict."))
     if example is not None:
